@@ -21,6 +21,7 @@ dependencies:
   - nbformat>=5.10
   - nbclient>=0.10
   - chardet>=7.4
+  - cloudpickle>=3
   - nbgrader>=0.9.5,<0.10
   - jinja2>=3.1
   - mistune>=3

@@ -48,6 +48,7 @@ def test_the_check_library():
         "exercise": "(name, gpus=1, memory=None, *, card=None, compute=True, part='')",
         "machine": "(gpus=0, mps=False, memory=None, *, card=None, compute=True)",
         "on_device": "(value, device, what, hint='')",
+        "ranks": "(function, *args, size=2, env=None, timeout=30)",
         "reveal": "(name, encoded)",
         "same_device": "(value, device, what, hint='')",
         "that": "(condition, message, hint='')",

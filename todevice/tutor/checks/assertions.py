@@ -17,7 +17,7 @@ import ast
 import dis
 import sys
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from types import FrameType, FunctionType
@@ -33,6 +33,7 @@ from todevice.tutor.checks import truths
 from todevice.tutor.checks.budgets import missed
 from todevice.tutor.checks.compare import describe, differences, movable_tensors
 from todevice.tutor.checks.fresh import fresh_machine, names_restored, warnings_as_output
+from todevice.tutor.checks.ranks import on_ranks
 from todevice.tutor.checks.result import CheckResult, check_title, error_result
 from todevice.tutor.notes import note_for, note_lines
 from todevice.tutor.notes.frames import file_label
@@ -49,6 +50,7 @@ __all__ = [
     "exercise",
     "machine",
     "on_device",
+    "ranks",
     "reveal",
     "same_device",
     "that",
@@ -63,6 +65,7 @@ class _Tally:
 
     forms: int = 0
     facts: int = 0
+    running: tuple[str, str] = ("", "")  # its name, and the file of its check
     passed: dict[str, CheckResult] = field(default_factory=dict)  # the grader's evidence
 
 
@@ -92,6 +95,7 @@ def _exercise(
     name: str, title: str, fresh: AbstractContextManager[None], cell: FrameType
 ) -> Iterator[None]:
     _tally.forms = _tally.facts = 0
+    outer, _tally.running = _tally.running, (name, cell.f_code.co_filename)
     try:
         if _is_empty_function(cell.f_globals.get(name)):
             raise found(NotAnswered(), looked_at=name, seen="a function that does nothing")
@@ -107,6 +111,8 @@ def _exercise(
         on = "" if _tally.forms else vars(error).get("machine", "")
         is_spoiler = bool(_tally.forms and _tally.facts)
         raise found(failure, exercise=title, machine=on, is_spoiler=is_spoiler) from None
+    finally:
+        _tally.running = outer
     is_form_only = _tally.forms and not _tally.facts
     _tally.passed[name] = CheckResult("recorded" if is_form_only else "passed", title)
     print(_tally.passed[name])
@@ -155,6 +161,28 @@ def _failing_on_a_race(check_file: str) -> Iterator[None]:
             raise
     if order.first_race:
         raise CheckFailed(order.first_race.describe(check_file)) from None
+
+
+def ranks(
+    function: Callable[..., object],
+    *args: object,
+    size: int = 2,
+    env: Sequence[Mapping[str, object]] | None = None,
+    timeout: float = 30,
+) -> list[Any]:
+    """Call `function(*args)` in `size` processes, as torchrun would. Return what each returned.
+
+    Each is on a new machine like the running one. `env` has a dict of environment variables for
+    each rank, in place of torchrun's. If a rank fails, or runs for `timeout` seconds, so does this.
+    """
+    outcome = on_ranks(function, args, size, env, timeout, *_tally.running)
+    if not isinstance(outcome, CheckResult):
+        return outcome
+    failure = NotAnswered() if outcome.state == "unanswered" else CheckFailed(outcome.details())
+    failure.result = outcome
+    if not any(_tally.running):  # a demonstration has nothing to pass
+        vars(failure)["_render_traceback_"] = outcome.details().splitlines
+    raise failure
 
 
 def that(condition: object, message: str, hint: str = "") -> None:

@@ -62,6 +62,10 @@ def explain(on: bool = True) -> None:
     install()
 
 
+def is_explaining() -> bool:
+    return _is_on
+
+
 @contextmanager
 def explaining(on: bool) -> Iterator[None]:
     """Switch the notes on or off while one script runs."""

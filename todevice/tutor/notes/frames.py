@@ -28,10 +28,13 @@ UNKNOWN: Any = object()
 _FIELDS = (MemberDescriptorType, type(vars(namedtuple("_", "field"))["field"]))
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _LONGEST_QUOTE = 60
+LABELS: dict[str, str] = {}  # of cells, in a process that a notebook started
 
 
 def file_label(filename: str) -> str:
     """A cell by its number, as the notebook shows it; a file by its name."""
+    if filename in LABELS:
+        return LABELS[filename]
     shell = ipython()
     if shell and not hasattr(shell.compile, "format_code_name"):  # IPython 7
         code = "".join(linecache.getlines(filename)).strip()
