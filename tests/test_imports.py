@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # Each part of a package may import only the parts before it.
 LAYERS = {
-    "todevice": "simulator tracing tutor data course engine grading lab cli __main__",
+    "todevice": "simulator tracing tutor launch data course engine grading lab cli __main__",
     "todevice.simulator": (
         "tracebacks lines patches interrupts hardware operators calls api lifecycle runner"
     ),

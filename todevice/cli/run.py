@@ -1,12 +1,17 @@
-"""Run a Python script, unmodified, on a simulated CUDA machine. Exits as the script does."""
+"""Run a Python program, unmodified, on a simulated machine. Exits as the program does.
+
+The Python processes that it starts, such as torchrun's workers, get the same kind of machine.
+"""
 
 import argparse
+import re
+from importlib.metadata import EntryPoint, entry_points
 from pathlib import Path
 
 from todevice.course.layout import CourseError
 
-SUMMARY = "run a script on a simulated CUDA machine"
-EXAMPLE = "todevice run --gpus 2 --memory 4GiB train.py --epochs 1"
+SUMMARY = "run a script on a simulated machine"
+EXAMPLE = "todevice run --gpus 2 torchrun --nproc-per-node 2 train.py --epochs 1"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,32 +26,59 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-explain", action="store_true", help="show a device error with no note after it"
     )
+    parser.add_argument(
+        "-m", action="store_true", dest="is_module", help="SCRIPT is a module, as in python -m"
+    )
     # One positional for both, since argparse would take a `--` that follows a separate SCRIPT.
     parser.add_argument(
-        "command_line", nargs=argparse.PARSER, metavar="SCRIPT", help="the script and its arguments"
+        "command_line",
+        nargs=argparse.PARSER,
+        metavar="SCRIPT",
+        help="a script, or a Python command such as torchrun, and its arguments",
     )
 
 
 def main(arguments: argparse.Namespace) -> int:
     words = arguments.command_line
-    script, *script_arguments = words[1:] if words[0] == "--" and words[1:] else words
-    if not Path(script).is_file():  # known before the seconds that importing torch takes
-        raise CourseError(f"There is no script {script}.")
-    if script.lower().endswith(".ipynb"):
-        raise CourseError(f"{script} is a notebook, not a script. `todevice lab` opens notebooks.")
+    name, *args = words[1:] if words[0] == "--" and words[1:] else words
+    # A mistake is known before the seconds that importing torch takes.
+    command = None if arguments.is_module else _command_unless_script(name)
     try:
-        from todevice.simulator import run_script
+        from todevice.simulator import runner
     except (ImportError, RuntimeError) as error:  # torch is missing, broken, too old or too new
         cause = str(error).strip().partition("\n")[0].rstrip(".")
         raise CourseError(f"{cause}. `todevice doctor` says more.") from error
-    from todevice.tutor.notes import explaining
+    from todevice.launch.run import run
 
+    program: runner.Program
+    if arguments.is_module:
+        program = runner.MainModule(name, args)
+    elif command:
+        program = runner.ConsoleScript(command, args)
+    else:
+        program = runner.Script(name, args)
+    machine_options = {
+        "gpus": arguments.gpus,
+        "memory": arguments.memory,
+        "card": arguments.card,
+        "compute": not arguments.no_compute,
+    }
     try:
-        with explaining(not arguments.no_explain):
-            return run_script(
-                *(script, script_arguments, arguments.gpus, arguments.memory),
-                card=arguments.card,
-                compute=not arguments.no_compute,
-            )
-    except ValueError as error:  # about the machine: the script's own errors become an exit status
+        return run(program, machine_options, explain=not arguments.no_explain)
+    except ValueError as error:  # about the machine: the program's own errors become an exit status
         raise CourseError(str(error)) from error
+
+
+def _command_unless_script(name: str) -> EntryPoint | None:
+    if Path(name).is_file():
+        if name.lower().endswith(".ipynb"):
+            raise CourseError(
+                f"{name} is a notebook, not a script. `todevice lab` opens notebooks."
+            )
+        return None
+    for command in entry_points(group="console_scripts", name=name):
+        return command
+    if re.fullmatch(r"py|python[\d.]*", name):
+        raise CourseError(f"Leave out `{name}`: write `todevice run train.py`, or `-m MODULE`.")
+    also = "" if Path(name).suffix else ", and no Python package here has such a command"
+    raise CourseError(f"There is no script {name}{also}.")

@@ -90,6 +90,7 @@ def _running_fresh(machine: Machine) -> Iterator[None]:
 def real_environment() -> dict[str, str]:
     """The environment with the real machine's CUDA_VISIBLE_DEVICES, which a block sets aside."""
     environment = dict(os.environ)
+    environment.pop("TODEVICE_RUN_MACHINE", None)  # or a child would inherit a simulated one
     if _visibility_set_aside:
         environment.pop(VISIBLE_DEVICES, None)
         environment.update(_visibility_set_aside[0])
@@ -152,10 +153,17 @@ def _stop() -> None:
     _lasting_machine = None
 
 
+def inherit(machine: Machine) -> Machine:
+    """Run a machine until this process ends. Like that of `todevice run`, `setup` keeps it."""
+    _lasting.enter_context(running(machine))
+    return machine
+
+
 def _start_in_child(
     specification: tuple[int, int, Card, bool], ignored_visibility: str | None
 ) -> None:
-    _keep_running(Machine(*specification)).ignored_visibility = ignored_visibility
+    begin = inherit if temporary_machine() else _keep_running
+    begin(Machine(*specification)).ignored_visibility = ignored_visibility
 
 
 class _SameKindOfMachine:

@@ -1,26 +1,79 @@
-"""Runs a script on a simulated machine, the way `python script.py` would run it.
+"""Runs a program on a simulated machine, the way Python would run it.
 
 Python's own shutdown would come after the machine has stopped. So the parts of it that run the
-script's code (its threads, pools and exit functions) are done here.
+program's code (its threads, pools and exit functions) are done here.
 """
 
 import atexit
 import functools
+import os
+import runpy
 import sys
 import threading
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
-from os import PathLike
+from dataclasses import dataclass
+from importlib.metadata import EntryPoint
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, Protocol
 
+from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.lifecycle import build_machine, running
 from todevice.simulator.patches import Original, Patches
 from todevice.simulator.tracebacks import prune
 
 _INTERRUPTED = 130
+
+
+class Program(Protocol):
+    """What to run. It knows nothing of the machine."""
+
+    def execute(self, main: ModuleType) -> None:
+        """Run as the empty module `main`. Changes to `sys.argv` and `sys.path` are undone."""
+
+
+@dataclass(frozen=True)
+class Script:
+    """As `python PATH ARGS`."""
+
+    path: str | os.PathLike[str]
+    args: Sequence[str] = ()
+
+    def execute(self, main: ModuleType) -> None:
+        file = Path(self.path)
+        main.__file__ = str(file.absolute())
+        sys.argv = [str(self.path), *self.args]
+        sys.path.insert(0, str(file.resolve().parent))
+        # Given bytes, `compile` honours a byte-order mark or a coding line.
+        exec(compile(file.read_bytes(), main.__file__, "exec"), vars(main))
+
+
+@dataclass(frozen=True)
+class MainModule:
+    """As `python -m NAME ARGS`."""
+
+    name: str
+    args: Sequence[str] = ()
+
+    def execute(self, main: ModuleType) -> None:
+        sys.argv = ["-m", *self.args]
+        sys.path.insert(0, os.getcwd())
+        # What Python itself calls. `run_module` would take `__main__` away before threads finish.
+        runpy._run_module_as_main(self.name)  # type: ignore[attr-defined]
+
+
+@dataclass(frozen=True)
+class ConsoleScript:
+    """A command that a Python package has installed, such as `torchrun`."""
+
+    entry_point: EntryPoint
+    args: Sequence[str] = ()
+
+    def execute(self, main: ModuleType) -> None:
+        sys.argv = [self.entry_point.name, *self.args]
+        sys.exit(self.entry_point.load()())
 
 
 def _status_of(work: Callable[[], object]) -> int:
@@ -77,25 +130,22 @@ class _Shutdown:
             _status_of(functools.partial(function, *args, **kwargs))
 
 
-def run_script(
-    path: str | PathLike[str],
-    args: Sequence[str] = (),
-    gpus: int = 1,
-    memory: int | str | None = None,
-    *,
-    card: str | None = None,
-    compute: bool = True,
-) -> int:
-    """Return the script's exit status. CUDA_VISIBLE_DEVICES applies, as it would on hardware."""
-    script, machine = Path(path), build_machine(gpus, memory, card, compute)
-    if not script.is_file():
-        raise FileNotFoundError(f"There is no script at {script}")
+def run_program(program: Program, machine: Machine) -> int:
+    """Return the program's exit status. CUDA_VISIBLE_DEVICES applies, as it would on hardware."""
     main = ModuleType("__main__")
-    main.__file__ = filename = str(script.absolute())
-    source = script.read_bytes()  # `compile` honours a byte-order mark or a coding line
     with Patches() as patches, running(machine):
-        patches.set(sys, argv=[str(path), *args], path=[str(script.resolve().parent), *sys.path])
+        patches.set(sys, argv=sys.argv[:], path=sys.path[:])
         patches.replace_item(sys.modules, "__main__", main)
         shutdown = _Shutdown(patches)
-        status = _status_of(lambda: exec(compile(source, filename, "exec"), vars(main)))
+        status = _status_of(lambda: program.execute(main))
         return _status_of(shutdown.finish) or status
+
+
+def run_script(
+    path: str | os.PathLike[str], args: Sequence[str] = (), gpus: int = 1, **options: Any
+) -> int:
+    """Run a script on the machine that `build_machine` makes of `gpus` and `options`."""
+    machine = build_machine(gpus, **options)
+    if not Path(path).is_file():
+        raise FileNotFoundError(f"There is no script at {path}")
+    return run_program(Script(path, args), machine)

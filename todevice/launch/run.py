@@ -1,0 +1,149 @@
+"""Runs a program, and answers for the processes that it starts.
+
+They are found by descent, never by name or process group, so no other process can be signalled.
+"""
+
+import json
+import os
+import shutil
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from multiprocessing import resource_tracker
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import psutil
+
+from todevice.launch import inheritance
+from todevice.launch.startup import sitecustomize as startup
+from todevice.simulator.lifecycle import build_machine
+from todevice.simulator.lines import is_library
+from todevice.simulator.patches import Patches
+from todevice.simulator.runner import Program, run_program
+from todevice.tutor.notes import explaining
+
+if sys.platform != "win32":
+    import fcntl
+
+_lifelines: list[BinaryIO] = []  # of the runs that this process is the first of
+
+
+def run(program: Program, machine_options: dict[str, Any], explain: bool = True) -> int:
+    """Return the exit status. Unless that is 0, no process that the program started is left.
+
+    The options are `build_machine`'s, which raises ValueError for bad ones.
+    """
+    machine = build_machine(**machine_options)
+    first = psutil.Process()
+    older = set(first.children())
+    folder = Path(tempfile.mkdtemp(prefix="todevice-run-"))
+    lifeline = _make_lifeline(folder)
+    status = 1
+    try:
+        with Patches() as patches:
+            _pass_on(patches, folder, inheritance.describe(machine_options, explain))
+            inheritance.watch_workers(patches)
+            patches.callback(setattr, sys, "excepthook", sys.excepthook)
+            startup.leave_word_of_uncaught_errors()
+            with explaining(explain):
+                status = run_program(program, machine)
+    finally:
+        if os.getpid() == first.pid:  # a fork of the program comes this way too
+            try:
+                if status == 0:
+                    lifeline.truncate(0)
+                else:
+                    _end(set(first.children()) - older)
+                    if explain:
+                        _repeat_first_error(folder)
+            finally:
+                _lifelines.pop().close()
+                shutil.rmtree(folder, ignore_errors=True)
+    return status
+
+
+def _pass_on(patches: Patches, folder: Path, machine: str) -> None:
+    search_path = [os.path.dirname(startup.__file__), os.environ.get("PYTHONPATH")]
+    variables = {
+        startup.MACHINE: machine,
+        startup.FOLDER: str(folder),
+        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
+    }
+    for name, value in variables.items():
+        if name in os.environ:
+            patches.callback(os.environ.__setitem__, name, os.environ[name])
+        else:
+            patches.callback(os.environ.pop, name, None)
+        os.environ[name] = value
+
+
+def _make_lifeline(folder: Path) -> BinaryIO:
+    lifeline = (folder / startup.LIFELINE).open("wb", buffering=0)
+    lifeline.write(b"%d" % os.getpid())
+    if sys.platform != "win32":
+        fcntl.flock(lifeline, fcntl.LOCK_EX)
+    _lifelines.append(lifeline)
+    return lifeline
+
+
+def _join_after_fork() -> None:
+    """A fork shares the lock, and would keep it after the run was killed."""
+    if _lifelines:
+        while _lifelines:
+            _lifelines.pop().close()
+        startup.hold_lifeline()
+        os.register_at_fork(after_in_child=startup.hold_lifeline)
+
+
+def _end(children: Iterable[psutil.Process]) -> None:
+    """End these processes and their descendants, politely at first."""
+    # It removes the others' semaphores and shared memory, and then ends with this process.
+    tracker = resource_tracker._resource_tracker._pid  # type: ignore[attr-defined]
+    family = [child for child in children if child.pid != tracker]
+    for child in family[:]:
+        with suppress(psutil.Error):
+            family += child.children(recursive=True)
+    for signal in (psutil.Process.terminate, psutil.Process.kill):
+        _signal_and_wait(family, signal)
+
+
+def _signal_and_wait(
+    processes: list[psutil.Process], signal: Callable[[psutil.Process], None]
+) -> None:
+    for process in filter(_is_alive, processes):
+        with suppress(psutil.Error):
+            signal(process)  # psutil refuses if the id has passed to another process
+    # Not `wait_procs`, which would take the exit statuses that their owners will ask for.
+    deadline = time.monotonic() + startup.GRACE_SECONDS
+    while any(map(_is_alive, processes)) and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
+    except psutil.Error:
+        return False
+
+
+def _repeat_first_error(folder: Path) -> None:
+    """A launcher follows its worker's error with a screenful of its own, which hides the cause."""
+    words = [json.loads(file.read_bytes()) for file in sorted(folder.glob("*.json"))]
+    own = [word["error"] for word in words if word["pid"] == os.getpid()]
+    if not words or words[0]["error"] in own:
+        return
+    word = words[0]
+    who = f"rank {word['rank']}" if word["rank"] else "a process that the program started"
+    frames = [tuple(frame) for frame in word["frames"] if not is_library(frame[0])]
+    print(f"\ntodevice run: the first error was in {who}:", file=sys.stderr)
+    print(*traceback.format_list(frames), word["error"], sep="", file=sys.stderr)
+    for line in word["note"]:
+        print(line, file=sys.stderr)
+
+
+if sys.platform != "win32":
+    os.register_at_fork(after_in_child=_join_after_fork)
