@@ -48,7 +48,9 @@ def test_each_figure_names_a_source():
     file = resources.files("todevice.simulator.hardware") / "cards.toml"
     table = tomllib.loads(file.read_text(encoding="utf-8"))
     sources = table.pop("sources")
-    cited = {row[field][1] for row in table.values() for field in row.keys() - {"name"}}
+    cited = {
+        row[field][1] for row in table.values() for field in row.keys() - {"name", "device_type"}
+    }
     assert cited == set(sources)
 
 

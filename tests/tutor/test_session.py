@@ -22,7 +22,7 @@ def computer(monkeypatch, tmp_path):
         monkeypatch.setattr(torch.cuda, "get_device_name", lambda index: "Tesla T4")
 
     give(0)
-    monkeypatch.setattr(session, "_failure_to_compute", lambda: "")
+    monkeypatch.setattr(session, "_failure_to_compute", lambda kind: "")
     monkeypatch.delenv("TODEVICE_BACKEND", raising=False)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     monkeypatch.setattr(facts, "_PCI_DEVICES", tmp_path)
@@ -108,7 +108,7 @@ def test_the_simulator_can_be_forced_and_let_go(computer, monkeypatch, capsys):
     ("backend", "error", "message"),
     [
         ("cuda", RuntimeError, "real CUDA with 1 GPU, but PyTorch finds no GPU here"),
-        ("gpu", ValueError, "must be 'simulated' or 'cuda', not 'gpu'"),
+        ("gpu", ValueError, "must be 'simulated', 'cuda' or 'mps', not 'gpu'"),
     ],
 )
 def test_a_back_end_that_cannot_be_had(monkeypatch, backend, error, message):

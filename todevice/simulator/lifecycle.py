@@ -12,11 +12,13 @@ from typing import Any
 import torch
 
 from todevice.simulator import api
-from todevice.simulator.api.autocast import cuda_autocast_set_aside
+from todevice.simulator.api.autocast import autocast_set_aside
 from todevice.simulator.api.user_code import layers_on_this_thread
 from todevice.simulator.hardware.allocator import MIB, bytes_in
 from todevice.simulator.hardware.cards import Card, card_named
+from todevice.simulator.hardware.kinds import CUDA, MPS
 from todevice.simulator.hardware.machine import VISIBLE_DEVICES, Machine, running_machine
+from todevice.simulator.hardware.unified_memory import OUT_OF_MEMORY, TOO_LARGE
 from todevice.simulator.interrupts import WholeBlock, uninterrupted
 from todevice.simulator.patches import Patches
 
@@ -29,16 +31,22 @@ _in_block = threading.RLock()
 _visibility_set_aside: list[dict[str, str]] = []  # for each open block, outermost first
 
 
-def require_gpu_count(gpus: int) -> None:
+def require_gpu_count(gpus: int, mps: bool = False) -> None:
     if isinstance(gpus, bool) or not isinstance(gpus, int) or not 0 <= gpus <= MOST_GPUS:
         raise ValueError(f"gpus must be a whole number from 0 to {MOST_GPUS}, not {gpus!r}")
+    if mps and gpus != 1:
+        raise ValueError(f"A Mac has exactly one GPU, so ask for mps or for {gpus} GPUs, not both.")
 
 
 def build_machine(
-    gpus: int, memory: int | str | None = None, card: str | None = None, compute: bool = True
+    gpus: int,
+    memory: int | str | None = None,
+    card: str | None = None,
+    compute: bool = True,
+    mps: bool = False,
 ) -> Machine:
-    require_gpu_count(gpus)
-    row = card_named(card)
+    require_gpu_count(gpus, mps)
+    row = card_named(card, MPS if mps else CUDA)
     nbytes = row.memory * MIB if memory is None else bytes_in(memory)
     if nbytes < 2 * MIB:
         raise ValueError(
@@ -51,15 +59,17 @@ def build_machine(
 def running(machine: Machine) -> Iterator[None]:
     outer = Machine.running
     # Autocast is set aside twice: for the outer machine's switch, then for this one's.
-    with cuda_autocast_set_aside(), api.install(machine) as patches, layers_on_this_thread():
+    with autocast_set_aside(), api.install(machine) as patches, layers_on_this_thread():
         if outer is None:
             _start_in_new_processes(patches)
         Machine.running = machine
         try:
-            with cuda_autocast_set_aside():
+            with autocast_set_aside():
                 yield
-        except torch.OutOfMemoryError as error:
-            machine.stopped_by = str(error)
+        except RuntimeError as error:
+            is_full_mac = str(error).startswith((OUT_OF_MEMORY, TOO_LARGE))
+            if is_full_mac or isinstance(error, torch.OutOfMemoryError):
+                machine.stopped_by = str(error)
             raise
         finally:
             Machine.running = outer
@@ -98,21 +108,22 @@ def real_environment() -> dict[str, str]:
 
 
 def simulate(
-    gpus: int = 1, memory: int | str | None = None, *, card: str | None = None, compute: bool = True
+    gpus: int = 1,
+    memory: int | str | None = None,
+    *,
+    card: str | None = None,
+    compute: bool = True,
+    mps: bool = False,
 ) -> AbstractContextManager[None]:
     """Run a `with` block on a fresh simulated machine with `gpus` GPUs of `memory` each.
 
     `card`, such as "T4", sets their name, abilities, speed and usual memory. With `compute=False`
     they work out shapes, memory and time, but no values.
 
-    `gpus=0` is a laptop. Blocks nest, work beside a real GPU, and leave torch as they found it.
+    `gpus=0` is a laptop, and `mps=True` a Mac with an Apple GPU and no CUDA. Blocks nest, work
+    beside a real GPU, and leave torch as they found it.
     """
-    return WholeBlock(_running_fresh(build_machine(gpus, memory, card, compute)))
-
-
-def simulate_mac() -> AbstractContextManager[None]:
-    """A machine that reports Apple's `mps` and no CUDA. No tensor can be put on its GPU."""
-    return WholeBlock(_running_fresh(Machine(*build_machine(0).specification, is_mac=True)))
+    return WholeBlock(_running_fresh(build_machine(gpus, memory, card, compute, mps)))
 
 
 def temporary_machine() -> Machine | None:
@@ -121,10 +132,15 @@ def temporary_machine() -> Machine | None:
 
 
 def start(
-    gpus: int = 1, memory: int | str | None = None, *, card: str | None = None, compute: bool = True
+    gpus: int = 1,
+    memory: int | str | None = None,
+    *,
+    card: str | None = None,
+    compute: bool = True,
+    mps: bool = False,
 ) -> Machine:
     """Run a machine until `stop`. One that is already running is kept if it fits and works."""
-    return uninterrupted(_keep_running, build_machine(gpus, memory, card, compute))
+    return uninterrupted(_keep_running, build_machine(gpus, memory, card, compute, mps))
 
 
 def _keep_running(machine: Machine) -> Machine:

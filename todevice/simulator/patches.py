@@ -64,6 +64,17 @@ class Patches(ExitStack):
             is_function = isinstance(value, (FunctionType, partial))
             setattr(owner, name, hidden(value) if is_function else value)
 
+    def set_or_remove(self, wanted: bool, owner: Any, **replacements: Any) -> None:
+        """For attributes that only some builds of torch have."""
+        if wanted:
+            return self.set(owner, **replacements)
+        self.remove(owner, *replacements)
+
+    def remove(self, owner: Any, *names: str) -> None:
+        for name in vars(owner).keys() & names:
+            self.callback(setattr, owner, name, vars(owner)[name])
+            delattr(owner, name)
+
     def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
         """Send calls to `wrapper`, which is given the original before the caller's arguments."""
         if _has(owner, name):

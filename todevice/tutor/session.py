@@ -1,4 +1,4 @@
-"""`todevice.setup()`, which opens each lesson: choose real CUDA or the simulator, and say which."""
+"""`todevice.setup()`, which opens each lesson: choose a real or a simulated GPU, and say which."""
 
 import functools
 import os
@@ -8,6 +8,8 @@ import torch
 
 from todevice.simulator import lifecycle
 from todevice.simulator.hardware.cards import card_named
+from todevice.simulator.hardware.kinds import CUDA, KINDS, MPS, Kind
+from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.interrupts import WholeBlock
 from todevice.tutor import notes
 from todevice.tutor.doctor.facts import has_card
@@ -15,7 +17,7 @@ from todevice.tutor.notes.frames import ipython
 from todevice.tutor.pictures.trace import trace_cell
 from todevice.tutor.words import gpu_count
 
-_BACKENDS = ("", "simulated", "cuda")
+_BACKENDS = ("", "simulated", *KINDS)
 
 
 @functools.cache  # a simulated machine hides the answer once it runs
@@ -23,7 +25,7 @@ def _real_machine() -> tuple[int, str]:
     """How many GPUs PyTorch can use, and a warning if there is a card that it cannot."""
     lifecycle.stop()
     if torch.cuda.is_available():
-        if not (why := _failure_to_compute()):
+        if not (why := _failure_to_compute(CUDA)):
             return torch.cuda.device_count(), ""
     elif not has_card():
         return 0, ""
@@ -37,50 +39,80 @@ def _real_machine() -> tuple[int, str]:
     return 0, f"This computer has an NVIDIA card that PyTorch cannot use: {why}. {advice}"
 
 
-def _failure_to_compute() -> str:
+@functools.cache
+def _real_mac() -> tuple[int, str]:
+    """As `_real_machine`. Macs in the cloud often list a GPU on which nothing runs."""
+    lifecycle.stop()
+    if not torch.backends.mps.is_available():
+        return 0, ""
+    if why := _failure_to_compute(MPS):
+        return 0, f"This Mac has a GPU that PyTorch cannot use: {why}."
+    return 1, ""
+
+
+def _failure_to_compute(kind: Kind) -> str:
     """A GPU that PyTorch lists may be full, reserved, or of a kind that it has no kernels for."""
     try:
-        torch.ones(1, device="cuda").neg().item()
+        torch.ones(1, device=kind.name).neg().item()
     except RuntimeError as error:
         return re.split(r"\n|\. ", str(error))[0]
     return ""
 
 
-def setup(gpus: int = 1, *, card: str | None = None) -> None:
+def _described(kind: Kind, gpus: int) -> str:
+    return kind.computer if kind.is_built_in else f"{kind.computer} with {gpu_count(gpus)}"
+
+
+def _keep(machine: Machine, kind: Kind, gpus: int) -> None:
+    chosen = "`simulate` or `todevice run` has chosen"
+    if machine.kind is not kind:
+        raise RuntimeError(
+            f"setup() asks for a {kind.computer}, but {chosen} a {machine.kind.computer}. "
+            "Ask for mps in both places, or in neither."
+        )
+    if machine.installed < gpus:
+        raise RuntimeError(
+            f"setup() asks for {gpu_count(gpus)}, but {chosen} "
+            f"a machine with {gpu_count(machine.installed)}. Ask for more there."
+        )
+    print(f"Using a simulated {_described(kind, machine.installed)}.")
+
+
+def setup(gpus: int = 1, *, card: str | None = None, mps: bool = False) -> None:
     """Use real CUDA if this computer has `gpus` GPUs, and a simulated machine if not.
 
-    `card`, such as "T4", is the one to simulate. Safe to run again. `TODEVICE_BACKEND=simulated` or
-    `cuda` forces the choice. Inside `simulate` or `todevice run`, their machine is kept.
+    With `mps=True`, use this Mac's own GPU, or else a simulated Mac. `card`, such as "T4", is the
+    one to simulate. Safe to run again. `TODEVICE_BACKEND=simulated` always simulates, and `cuda` or
+    `mps` insists on a real GPU in the lessons for that kind. Inside `simulate` or `todevice run`,
+    their machine is kept.
     """
     backend = os.environ.get("TODEVICE_BACKEND", "").strip().lower()
     if backend not in _BACKENDS:
-        raise ValueError(f"TODEVICE_BACKEND must be 'simulated' or 'cuda', not {backend!r}")
-    lifecycle.require_gpu_count(gpus)
-    kind = "" if card is None else f" ({card_named(card).name})"
+        raise ValueError(f"TODEVICE_BACKEND must be 'simulated', 'cuda' or 'mps', not {backend!r}")
+    lifecycle.require_gpu_count(gpus, mps)
+    kind = MPS if mps else CUDA
+    model = "" if card is None else f" ({card_named(card, kind).name})"
     notes.install()
     if shell := ipython():
         shell.register_magic_function(trace_cell, "cell", "trace")
         shell.events.register("post_run_cell", WholeBlock.close_abandoned)
     if machine := lifecycle.temporary_machine():
-        if machine.installed < gpus:
-            raise RuntimeError(
-                f"setup() asks for {gpu_count(gpus)}, but `simulate` or `todevice run` has chosen "
-                f"a machine with {gpu_count(machine.installed)}. Ask for more there."
-            )
-        print(f"Using a simulated CUDA machine with {gpu_count(machine.installed)}.")
-        return
+        return _keep(machine, kind, gpus)
 
-    real, warning = (0, "") if backend == "simulated" else _real_machine()
-    if 0 < gpus <= real or (backend == "cuda" and gpus == 0 < real):
+    real, warning = (0, "") if backend == "simulated" else _real_mac() if mps else _real_machine()
+    if 0 < gpus <= real or (backend == kind.name and gpus == 0 < real):
         lifecycle.stop()
-        print(f"Using real CUDA: {gpu_count(real)} ({torch.cuda.get_device_name(0)}).")
+        if mps:
+            print(f"Using this Mac's real GPU ({torch.backends.mps.get_name()}).")
+        else:
+            print(f"Using real CUDA: {gpu_count(real)} ({torch.cuda.get_device_name(0)}).")
         return
-    if backend == "cuda":
+    if backend == kind.name:
         raise RuntimeError(
-            f"TODEVICE_BACKEND=cuda asks for real CUDA with {gpu_count(gpus or 1)}, but PyTorch "
-            f"finds {gpu_count(real)} here. {warning}".strip()
+            f"TODEVICE_BACKEND={kind} asks for real {kind.backend} with {gpu_count(gpus or 1)}, "
+            f"but PyTorch finds {gpu_count(real)} here. {warning}".strip()
         )
-    lifecycle.start(gpus, card=card)
-    print(f"Using a simulated CUDA machine with {gpu_count(gpus)}{kind}.")
+    lifecycle.start(gpus, card=card, mps=mps)
+    print(f"Using a simulated {_described(kind, gpus)}{model}.")
     if warning:
         print(warning)

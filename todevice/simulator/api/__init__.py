@@ -15,6 +15,7 @@ from todevice.simulator.api import (
     devices,
     legacy_types,
     libraries,
+    mps,
     parallel,
     profiler,
     storages,
@@ -30,7 +31,6 @@ from todevice.simulator.tracebacks import show_at_caller
 
 # These find the running machine when they are called, so a nested machine shares them.
 _SHARED = (
-    streams,
     storages,
     legacy_types,
     autocast,
@@ -46,7 +46,8 @@ _SHARED = (
 
 def install(machine: Machine) -> Patches:
     with Patches() as patches:  # undone here if a part fails
-        devices.install(patches, machine)
+        for own in (devices, streams, mps):
+            own.install(patches, machine)
         libraries.install(patches)
         if Machine.running is None:
             for part in _SHARED:

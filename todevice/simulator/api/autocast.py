@@ -1,4 +1,4 @@
-"""CUDA's autocast, which C++ would apply only to tensors that it knows to be on a GPU.
+"""A GPU's autocast, which C++ would apply only to tensors that it knows to be on a GPU.
 
 The casts are registered under a spare dispatch key that is switched on and off with autocast.
 So they reach operators inside composite ones, and cost nothing while autocast is off.
@@ -15,11 +15,14 @@ from torch.utils._pytree import tree_map_only
 
 from todevice.simulator.calls.layer import calling_user_code
 from todevice.simulator.hardware.call import thread
+from todevice.simulator.hardware.kinds import CUDA, KINDS, MPS, Kind
+from todevice.simulator.hardware.machine import Machine, running_machine
 from todevice.simulator.hardware.residence import gpu_of, tensors_in
 from todevice.simulator.patches import Original, Patches
 from todevice.simulator.tracebacks import hidden
 
-_KEY = DispatchKey.AutocastPrivateUse1  # type: ignore[attr-defined]
+_KEYS = {CUDA: DispatchKey.AutocastPrivateUse1, MPS: DispatchKey.AutocastIPU}  # type: ignore[attr-defined]
+_ALL_KEYS = DispatchKeySet(_KEYS[CUDA]).add(_KEYS[MPS])
 _LOW_PRECISION = """conv1d conv2d conv3d conv_tbc conv_transpose1d conv_transpose2d conv_transpose3d
     convolution prelu addmm addmv addr matmul einsum mm mv linalg_vecdot linear addbmm baddbmm bmm
     chain_matmul linalg_multi_dot lstm_cell gru_cell rnn_tanh_cell rnn_relu_cell
@@ -47,6 +50,7 @@ _UNSAFE_LOSS = (
     "safe to autocast."
 )
 
+_has_kernel = torch._C._dispatch_has_kernel_for_dispatch_key
 Policy = Callable[[list[torch.Tensor], tuple[Any, ...]], torch.dtype | None]
 # Weights are cast once for each autocast block. The original is kept so that its id stays its own.
 _cast_weights: dict[int, tuple[torch.Tensor, torch.Tensor]] = {}
@@ -56,8 +60,12 @@ def _refuse(tensors: list[torch.Tensor], arguments: tuple[Any, ...]) -> None:
     raise RuntimeError(_UNSAFE_LOSS)
 
 
+def _low_precision() -> torch.dtype:
+    return torch.get_autocast_dtype(running_machine().kind.name)
+
+
 _POLICIES: dict[str, Policy] = {
-    _LOW_PRECISION: lambda tensors, arguments: torch.get_autocast_dtype("cuda"),
+    _LOW_PRECISION: lambda tensors, arguments: _low_precision(),
     _FLOAT32: lambda tensors, arguments: torch.float32,
     _FLOAT32_UNLESS_TOLD: lambda tensors, arguments: (
         None if any(isinstance(value, torch.dtype) for value in arguments) else torch.float32
@@ -65,7 +73,7 @@ _POLICIES: dict[str, Policy] = {
     _WIDEST: lambda tensors, arguments: (
         torch.float32
         if any(tensor.dtype == torch.float32 for tensor in tensors)
-        else torch.get_autocast_dtype("cuda")
+        else _low_precision()
     ),
     "binary_cross_entropy": _refuse,
 }
@@ -89,7 +97,7 @@ def _cast(dtype: torch.dtype, tensor: torch.Tensor) -> torch.Tensor:
 
 @hidden
 def _run_cast(overload: Any, policy: Policy, /, *args: Any, **kwargs: Any) -> Any:
-    with torch._C._ExcludeDispatchKeyGuard(DispatchKeySet(_KEY)), torch._C.DisableTorchFunction():
+    with torch._C._ExcludeDispatchKeyGuard(_ALL_KEYS), torch._C.DisableTorchFunction():
         arguments = (*args, *kwargs.values())
         eligible = list(filter(_is_eligible, tensors_in(arguments)))
         if eligible and (dtype := policy(eligible, arguments)):
@@ -112,8 +120,8 @@ def _run_in_float32(name: str, /, *args: Any, **kwargs: Any) -> Any:
 @hidden
 def _run_own_rule(name: str, /, *args: Any, **kwargs: Any) -> Any:
     overload = torch._library.utils.lookup_op(name)
-    has_rule = torch._C._dispatch_has_kernel_for_dispatch_key(name, DispatchKey.AutocastCUDA)
-    with torch._C._ExcludeDispatchKeyGuard(DispatchKeySet(_KEY)), calling_user_code():
+    has_rule = _has_kernel(name, DispatchKey.AutocastCUDA)
+    with torch._C._ExcludeDispatchKeyGuard(_ALL_KEYS), calling_user_code():
         if has_rule:  # an operator can be defined again without one
             rule = torch.library.get_kernel(overload, DispatchKey.AutocastCUDA)
             return rule.call_boxed(DispatchKeySet(DispatchKey.AutocastCUDA), *args, **kwargs)
@@ -123,7 +131,7 @@ def _run_own_rule(name: str, /, *args: Any, **kwargs: Any) -> Any:
 @functools.cache
 def _follow_rule(namespace: str, name: str) -> torch.library.Library:
     library = torch.library.Library(namespace, "IMPL")
-    library.impl(name, functools.partial(_run_own_rule, f"{namespace}::{name}"), _KEY.name)
+    library.impl(name, functools.partial(_run_own_rule, f"{namespace}::{name}"), _KEYS[CUDA].name)
     return library
 
 
@@ -136,12 +144,10 @@ def _follow_rules(registrations: int) -> None:
             _follow_rule(namespace, name)
 
 
-@functools.cache
-def _register() -> tuple[torch.library.Library, ...]:
-    everything, aten = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
-    if not torch._C._dispatch_has_backend_fallback(_KEY):
-        everything.fallback(torch.library.fallthrough_kernel, _KEY.name)
-    for names, policy in _POLICIES.items():
+def _overloads(kind: Kind) -> Iterator[tuple[Any, Policy]]:
+    """For mps, torch's own table says which of CUDA's rules hold."""
+    extra = {"batch_norm": _POLICIES[_FLOAT32]} if kind is MPS else {}
+    for names, policy in (_POLICIES | extra).items():
         for name in names.split():
             packet = getattr(torch.ops.aten, name)
             for overload in (getattr(packet, each) for each in packet.overloads()):
@@ -149,22 +155,35 @@ def _register() -> tuple[torch.library.Library, ...]:
                     torch._C._dispatch_has_kernel(overload.name())
                     and not overload._schema.is_mutable
                     and overload._overloadname != "dtype"  # a product with `out_dtype`
+                    and (kind is CUDA or _has_kernel(overload.name(), f"Autocast{kind.backend}"))
                 ):
-                    aten.impl(overload, functools.partial(_run_cast, overload, policy), _KEY.name)
+                    yield overload, policy
+
+
+@functools.cache
+def _register(kind: Kind) -> tuple[torch.library.Library, ...]:
+    key = _KEYS[kind]
+    everything, aten = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")
+    if not torch._C._dispatch_has_backend_fallback(key):
+        everything.fallback(torch.library.fallthrough_kernel, key.name)
+    for overload, policy in _overloads(kind):
+        aten.impl(overload, functools.partial(_run_cast, overload, policy), key.name)
     vision = torch.library.Library("torchvision", "IMPL")  # it need not have been imported yet
-    for name in _TORCHVISION.split():
-        vision.impl(name, functools.partial(_run_in_float32, name), _KEY.name)
+    for name in _TORCHVISION.split() if kind is CUDA else ():
+        vision.impl(name, functools.partial(_run_in_float32, name), key.name)
     return everything, aten, vision  # the registrations last as long as these do
 
 
 def _switch(set_enabled: Original, *args: Any) -> None:
     set_enabled(*args)
-    is_on = torch.is_autocast_enabled("cuda")
-    if is_on:
-        _register()
-        _follow_rules(len(torch.library._impls))
-    torch._C._dispatch_tls_set_dispatch_key_included(_KEY, is_on)
-    torch._C._dispatch_tls_set_dispatch_key_excluded(_KEY, not is_on)
+    for kind, key in _KEYS.items():
+        is_running = Machine.running is not None and Machine.running.kind is kind
+        is_on = is_running and torch.is_autocast_enabled(kind.name)
+        if is_on:
+            _register(kind)
+            _follow_rules(len(torch.library._impls))
+        torch._C._dispatch_tls_set_dispatch_key_included(key, is_on)
+        torch._C._dispatch_tls_set_dispatch_key_excluded(key, not is_on)
     thread.cpu_autocast = torch.is_autocast_enabled("cpu")
 
 
@@ -174,14 +193,16 @@ def _clear_casts(clear_cache: Original) -> None:
 
 
 @contextmanager
-def cuda_autocast_set_aside() -> Iterator[None]:
-    """Torch's switch is shared by the real machine and all simulated ones."""
-    was_on = torch.is_autocast_enabled("cuda")
-    torch.set_autocast_enabled("cuda", False)
+def autocast_set_aside() -> Iterator[None]:
+    """Torch's switches are shared by the real machine and all simulated ones."""
+    were_on = {name: torch.is_autocast_enabled(name) for name in KINDS}
+    for name in KINDS:
+        torch.set_autocast_enabled(name, False)
     try:
         yield
     finally:
-        torch.set_autocast_enabled("cuda", was_on)
+        for name, was_on in were_on.items():
+            torch.set_autocast_enabled(name, was_on)
 
 
 def install(patches: Patches) -> None:

@@ -15,7 +15,8 @@ from torch._utils import _LazySeedTracker
 
 from todevice.simulator.calls.handlers import as_device
 from todevice.simulator.hardware.allocator import KIB, MIB, Allocator, Ledger, Stat
-from todevice.simulator.hardware.generator import CudaGenerator
+from todevice.simulator.hardware.generator import GpuGenerator
+from todevice.simulator.hardware.kinds import CUDA, KINDS, is_gpu
 from todevice.simulator.hardware.machine import Machine, gpu_uuid, running_machine, with_raw_indices
 from todevice.simulator.patches import Original, Patches, stand_in
 
@@ -97,21 +98,27 @@ def _exchange_device(index: int) -> int:
     return previous
 
 
+def _exchange_without_cuda(index: int) -> int:
+    if index >= 0:
+        raise RuntimeError("PyTorch was compiled without CUDA support")
+    return -1
+
+
 def _mem_get_info(index: int) -> tuple[int, int]:
     allocator = running_machine().gpu(index).allocator
-    return allocator.capacity - allocator.reserved, allocator.capacity
+    return max(0, allocator.capacity - allocator.reserved), allocator.capacity
 
 
 def _make_generator(device: Any = "cpu") -> torch._C.Generator:
     device = as_device(device)
-    if device.type != "cuda":
+    if not is_gpu(device):
         return torch._C.Generator(device)
-    running_machine().gpu()
-    return CudaGenerator(device)
+    running_machine().gpu(kind=KINDS[device.type])
+    return GpuGenerator(device)
 
 
 def _set_cpu_rng_state(set_rng_state: Original, new_state: torch.Tensor) -> None:
-    if isinstance(new_state, torch.Tensor) and new_state.is_cuda:
+    if isinstance(new_state, torch.Tensor) and is_gpu(new_state.device):
         raise TypeError("RNG state must be a torch.ByteTensor")
     set_rng_state(new_state)
 
@@ -192,7 +199,7 @@ def _clear_blas_workspaces() -> None:
 
 
 def install(patches: Patches, machine: Machine) -> None:
-    has_cuda = not machine.is_mac
+    has_cuda, accelerator = machine.kind is CUDA, torch.device(machine.kind.name)
     patches.set(
         torch.cuda,
         _initialized=False,
@@ -204,10 +211,11 @@ def install(patches: Patches, machine: Machine) -> None:
         _cudart=SimpleNamespace(cudaMemGetInfo=_mem_get_info),
         _is_in_bad_fork=lambda: machine.in_bad_fork,
         _device_count_nvml=_count_without_driver,
-        _exchange_device=_exchange_device,
-        _maybe_exchange_device=_exchange_device,
+        _exchange_device=_exchange_device if has_cuda else _exchange_without_cuda,
+        _maybe_exchange_device=_exchange_device if has_cuda else _exchange_without_cuda,
     )
-    patches.set(
+    patches.set_or_remove(  # without these, `torch.cuda` behaves as in a Mac's build
+        has_cuda,
         torch._C,
         _cuda_init=machine.initialize,
         _cuda_getDeviceCount=lambda: len(machine.load_driver()),
@@ -225,9 +233,12 @@ def install(patches: Patches, machine: Machine) -> None:
         _cuda_getMemoryFraction=lambda index: _allocator(index).fraction,
         _cuda_getAllocatorBackend=lambda: "native",
         _cuda_clearCublasWorkspaces=_clear_blas_workspaces,
-        _accelerator_getAccelerator=lambda: torch.device("cuda" if has_cuda else "mps"),
-        _get_accelerator=lambda check=None: torch.device("cuda" if has_cuda else "mps"),
-        _accelerator_getDeviceIndex=lambda: machine.gpu().index if has_cuda else 0,
+    )
+    patches.set(
+        torch._C,
+        _accelerator_getAccelerator=lambda: accelerator,
+        _get_accelerator=lambda check=None: accelerator,
+        _accelerator_getDeviceIndex=lambda: machine.gpu().index,
         _accelerator_setDeviceIndex=_set_device,
         _accelerator_exchangeDevice=_exchange_device,
         _accelerator_maybeExchangeDevice=_exchange_device,
@@ -248,12 +259,6 @@ def install(patches: Patches, machine: Machine) -> None:
         torch.backends.cudnn,
         is_available=lambda: has_cuda,
         version=lambda: CUDNN_VERSION if has_cuda else None,
-    )
-    patches.set(
-        torch.backends.mps, is_available=lambda: not has_cuda, is_built=lambda: not has_cuda
-    )
-    patches.set(
-        torch.mps, is_available=lambda: not has_cuda, device_count=lambda: int(not has_cuda)
     )
     patches.set(torch.nn.parallel._functions, _streams=None)  # sized for the GPUs it first saw
     torch.get_device_module.cache_clear()

@@ -5,6 +5,7 @@ from typing import Any
 import torch
 
 from todevice.simulator.calls.handlers import as_device
+from todevice.simulator.hardware.kinds import CUDA
 from todevice.simulator.hardware.machine import Machine, running_machine
 from todevice.simulator.patches import Original, Patches
 from todevice.simulator.tracebacks import hidden
@@ -23,6 +24,13 @@ def _options(dtype: torch.dtype, device: object) -> str:
     )
 
 
+def _require_cuda(legacy_type: type) -> None:
+    if running_machine().kind is not CUDA:
+        name = f"{legacy_type.__module__}.{legacy_type.__name__}"
+        raise TypeError(f"type {name} not available. {CUDA.absent()}.")
+    running_machine().gpu()
+
+
 class LegacyType(type):
     on_cpu: Any
     dtype: torch.dtype
@@ -32,14 +40,18 @@ class LegacyType(type):
     def __name__(cls) -> str:  # type: ignore[override]
         return cls.__qualname__
 
+    @property
+    def device_type(cls) -> str:
+        return CUDA.name if cls.is_cuda else "cpu"
+
     def __instancecheck__(cls, value: Any) -> bool:
-        return isinstance(value, cls.on_cpu) and value.is_cuda == cls.is_cuda
+        return isinstance(value, cls.on_cpu) and value.device.type == cls.device_type
 
     @hidden
     def __call__(cls, *args: Any, **kwargs: Any) -> torch.Tensor:
         source = args[0] if len(args) == 1 and isinstance(args[0], torch.Tensor) else None
-        if source is not None and source.dim() and source.is_cuda != cls.is_cuda:
-            wanted = _options(cls.dtype, "cuda" if cls.is_cuda else "cpu")
+        if source is not None and source.dim() and source.device.type != cls.device_type:
+            wanted = _options(cls.dtype, cls.device_type)
             raise TypeError(f"expected {wanted} (got {_options(source.dtype, source.device)})")
         if not cls.is_cuda:
             if kwargs.get("device") is not None and Machine.running is not None:
@@ -48,14 +60,14 @@ class LegacyType(type):
                 if Machine.running is not None:
                     patches.set(Machine.running, default_type_is_cuda=False)
                 return cls.on_cpu(*args, **kwargs)
+        _require_cuda(cls)
         named = kwargs.pop("device", None)
-        device = as_device("cuda" if named is None else named)
-        running_machine().gpu()
+        device = as_device(CUDA.name if named is None else named)
         running_machine().warn_once(
             "The torch.cuda.*DtypeTensor constructors are no longer recommended. It's best to use "
             "methods such as torch.tensor(data, dtype=*, device='cuda') to create tensors."
         )
-        if device.type != "cuda":
+        if device.type != CUDA.name:
             raise RuntimeError(
                 "legacy constructor expects device type: cuda but device type: "
                 f"{device.type} was passed"
@@ -86,7 +98,7 @@ _TYPES = {
 def _set_default_type(set_default_type: Original, tensor_type: Any) -> None:
     is_cuda = getattr(tensor_type, "is_cuda", False) is True
     if is_cuda:
-        running_machine().gpu()
+        _require_cuda(tensor_type)
     set_default_type(getattr(tensor_type, "on_cpu", tensor_type))
     running_machine().default_type_is_cuda = is_cuda
 

@@ -21,6 +21,7 @@ from torch.autograd.profiler_util import FunctionEvent, Interval
 
 from todevice.simulator.hardware.allocator import Allocator
 from todevice.simulator.hardware.clock import Activity, Clock
+from todevice.simulator.hardware.kinds import CUDA
 from todevice.simulator.hardware.machine import Machine, running_machine
 from todevice.simulator.patches import Original, Patches
 
@@ -135,7 +136,7 @@ class _Session:
     def is_modelled(self) -> bool:
         """A profile of the CPU alone keeps its measured times."""
         on_cpu = (isinstance(mark, _Timed) and mark.activity.kind == "cpu" for mark in self.marks)
-        return self.device == "cuda" or not all(on_cpu)
+        return self.device == CUDA.name or not all(on_cpu)
 
     def parse(self, parse: Original, /, *args: Any, **kwargs: Any) -> list[Any]:
         roots = list(_pruned(_trees(parse(*args, **kwargs))))
@@ -304,7 +305,9 @@ def _stop(stop: Original, profile: Any, *exception: Any) -> Any:
 
 
 def _supported_activities() -> set[Any]:
-    return {ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * bool(running_machine().installed)}
+    machine = running_machine()
+    has_cuda = machine.kind is CUDA and machine.installed > 0  # it cannot see into a Mac's GPU
+    return {ProfilerActivity.CPU, *[ProfilerActivity.CUDA] * has_cuda}
 
 
 def install(patches: Patches) -> None:

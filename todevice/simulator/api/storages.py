@@ -16,6 +16,7 @@ from torch import Tensor, UntypedStorage, nn
 
 from todevice.simulator.calls.handlers import as_device, place_of
 from todevice.simulator.hardware.call import Call, inside_torch, thread
+from todevice.simulator.hardware.kinds import MPS, is_gpu
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import gpu_of, gpu_of_storage, settle, settle_storage
 from todevice.simulator.patches import Original, Patches
@@ -31,7 +32,10 @@ def _device(storage: UntypedStorage) -> torch.device:
 
 @hidden
 def _new(cls: type, *args: Any, **kwargs: Any) -> UntypedStorage:
-    gpu = None if kwargs.get("device") is None else place_of(as_device(kwargs["device"]))
+    device = None if kwargs.get("device") is None else as_device(kwargs["device"])
+    if device and device.type == MPS.name and running_machine().kind is not MPS:
+        raise RuntimeError(f"torch.UntypedStorage(): Storage device not recognized: {MPS}")
+    gpu = place_of(device) if device else None
     if gpu is None:
         return _Base.__new__(cls, *args, **kwargs)
     if args and isinstance(args[0], int):
@@ -76,15 +80,16 @@ def _arrive(shared: bytes, device: torch.device) -> Tensor:
 
 def _share(reduce: Original, tensor: Tensor) -> Any:
     """Both processes see the same GPU memory, as on hardware. Here it is shared CPU memory."""
-    if not tensor.is_cuda:
-        return reduce(tensor)
     device = tensor.device
+    if not is_gpu(device):
+        return reduce(tensor)
+    tensor.share_memory_()  # which a Mac refuses
     with _as_cpu_tensors():
         return _arrive, (bytes(ForkingPickler.dumps(tensor)), device)
 
 
 def _from_dlpack(from_dlpack: Original, /, source: Any, **options: Any) -> Tensor:
-    if isinstance(source, Tensor) and source.is_cuda:
+    if isinstance(source, Tensor) and is_gpu(source.device):
         return source.detach().to(options.get("device"), copy=bool(options.get("copy")))
     return from_dlpack(source, **options)
 

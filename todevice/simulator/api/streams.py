@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
+from contextlib import nullcontext
+from typing import Any, NoReturn
 
 import torch
 
 from todevice.simulator.hardware.clock import Kernel, StreamKey
-from todevice.simulator.hardware.machine import running_machine, with_raw_indices
+from todevice.simulator.hardware.kinds import CUDA, KINDS, is_gpu
+from todevice.simulator.hardware.machine import Machine, running_machine, with_raw_indices
 from todevice.simulator.hardware.order import Progress, Queue, is_done
 from todevice.simulator.operators.races import next_access
 from todevice.simulator.patches import Patches, stand_in
@@ -41,12 +43,14 @@ class Stream:
         self.priority = priority
         if existing:
             self.device_index, self.stream_id = existing["device_index"], existing["stream_id"]
+        elif running_machine().kind.is_built_in:
+            self.device_index = self.stream_id = 0
         else:
             gpu = running_machine().gpu(torch.cuda._get_device_index(device, optional=True))
             self.device_index, self.stream_id = gpu.index, gpu.streams_made % _STREAM_POOL + 1
             gpu.streams_made += 1
             gpu.machine.order.has_side_streams = True
-        self.device = torch.device("cuda", self.device_index)
+        self.device = torch.device(running_machine().kind.name, self.device_index)
         self.cuda_stream = self.stream_id * 16
         self.key: StreamKey = (self.device_index, self.stream_id)
         self._contexts: list[Any] = []
@@ -58,10 +62,13 @@ class Stream:
         return hash(self.key)
 
     def __repr__(self) -> str:
+        if self.device.type != CUDA.name:
+            return f"torch.Stream device_type={self.device.type}, device_index=0, stream_id=0"
         return f"<torch.cuda.Stream device={self.device} cuda_stream={self.cuda_stream:#x}>"
 
     def __enter__(self) -> Stream:
-        self._contexts.append(torch.cuda.stream(self))  # type: ignore[arg-type]
+        is_only_one = running_machine().kind.is_built_in
+        self._contexts.append(nullcontext() if is_only_one else torch.cuda.stream(self))  # type: ignore[arg-type]
         self._contexts[-1].__enter__()
         return self
 
@@ -152,7 +159,7 @@ class Event:
         return round((end_event._reached_at - self._reached_at) * 1000, 6)
 
 
-def _synchronize(index: int | None = None) -> None:
+def synchronize(index: int | None = None) -> None:
     gpu = running_machine().gpu(index)
     gpu.machine.wait(
         "synchronize", gpu.stream, gpu.machine.clock.idle_at(gpu.index), gpu.progress()
@@ -194,8 +201,10 @@ def _sleep(cycles: int) -> None:
 
 def _for_any_device(original: Any, simulated: type) -> type:
     def make(device: Any = None, **options: Any) -> Any:
-        if "stream_id" in options or (device is not None and torch.device(device).type != "cuda"):
+        if "stream_id" in options or (device is not None and not is_gpu(torch.device(device))):
             return original(**options) if device is None else original(device, **options)
+        if device is not None:
+            running_machine().gpu(kind=KINDS[torch.device(device).type])
         return simulated(device, **options) if simulated is Stream else simulated(**options)
 
     return stand_in(original, make, simulated)
@@ -204,15 +213,29 @@ def _for_any_device(original: Any, simulated: type) -> type:
 _AnyStream, _AnyEvent = _for_any_device(torch.Stream, Stream), _for_any_device(torch.Event, Event)
 
 
-def install(patches: Patches) -> None:
+def _without_cuda(simulated: type, text: str) -> type:
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise RuntimeError(text)
+
+    return stand_in(simulated, refuse)
+
+
+_NoStream = _without_cuda(Stream, "torch.cuda.Stream requires CUDA support")
+_NoEvent = _without_cuda(Event, "Tried to instantiate dummy base class Event")
+
+
+def install(patches: Patches, machine: Machine) -> None:
+    has_cuda = machine.kind is CUDA
     for owner in (torch.cuda, torch.cuda.streams):
-        patches.set(owner, Stream=Stream, Event=Event)
+        patches.set(owner, Stream=Stream if has_cuda else _NoStream)
+        patches.set(owner, Event=Event if has_cuda else _NoEvent)
     patches.set(torch, Stream=_AnyStream, Event=_AnyEvent)
     patches.set(torch.Tensor, record_stream=lambda tensor, stream: None)
     patches.set(torch.cuda.graphs, _cuda_isCurrentStreamCapturing=lambda: False)
-    patches.set(
+    patches.set_or_remove(
+        has_cuda,
         torch._C,
-        _cuda_synchronize=_synchronize,
+        _cuda_synchronize=synchronize,
         _cuda_getCurrentStream=_identify,
         _cuda_getDefaultStream=lambda index: _identify(index, default=True),
         _cuda_getCurrentRawStream=lambda index: _current_stream(index).cuda_stream,
@@ -220,7 +243,10 @@ def install(patches: Patches) -> None:
         _cuda_set_sync_debug_mode=_set_sync_debug_mode,
         _cuda_get_sync_debug_mode=lambda: running_machine().sync_debug_mode,
         _cuda_sleep=_sleep,
-        _accelerator_synchronizeDevice=_synchronize,
+    )
+    patches.set(
+        torch._C,
+        _accelerator_synchronizeDevice=synchronize,
         _accelerator_getStream=_current_stream,
         _accelerator_setStream=lambda stream: _set_stream(stream.stream_id, stream.device_index),
     )

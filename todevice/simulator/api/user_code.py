@@ -24,6 +24,7 @@ from todevice.simulator.api.unsupported import unsupported
 from todevice.simulator.calls.gradients import check_returned_gradients, checked_gradient
 from todevice.simulator.calls.layer import FUNCTION_LAYER, calling_user_code
 from todevice.simulator.hardware.call import Call
+from todevice.simulator.hardware.kinds import is_gpu
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import gpu_of, tensors_in
 from todevice.simulator.operators.layer import DISPATCH_LAYER
@@ -31,8 +32,8 @@ from todevice.simulator.operators.operator import EagerMode
 from todevice.simulator.patches import Original, Patches
 from todevice.simulator.tracebacks import hidden
 
-_REACHED_REAL_CUDA = re.compile(
-    "not linked with support for cuda|without ATen_cuda|no NVIDIA driver|CUDA driver version"
+_REACHED_REAL_GPU = re.compile(
+    "not linked with support for (cuda|mps)|without ATen_cuda|no NVIDIA driver|CUDA driver version"
 )
 
 
@@ -156,7 +157,7 @@ def _run_as_one_call(call: Original, script: Any, /, *args: Any, **kwargs: Any) 
             )
     except RuntimeError as error:
         cause = witness.error or error
-    if _REACHED_REAL_CUDA.search(str(cause)):
+    if _REACHED_REAL_GPU.search(str(cause)):
         raise unsupported("naming a GPU inside TorchScript", "move the tensors before the call")
     raise cause
 
@@ -164,7 +165,7 @@ def _run_as_one_call(call: Original, script: Any, /, *args: Any, **kwargs: Any) 
 def _load_through_the_cpu(
     load: Original, /, f: Any, map_location: Any = None, *args: Any, **kwargs: Any
 ) -> Any:
-    if not str(map_location).startswith("cuda"):
+    if not is_gpu(str(map_location)):
         return load(f, map_location, *args, **kwargs)
     device = torch.jit._serialization.validate_map_location(map_location)
     return load(f, "cpu", *args, **kwargs).to(device)

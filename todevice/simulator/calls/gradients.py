@@ -14,7 +14,7 @@ from torch.autograd import forward_ad
 from todevice.simulator.calls.handlers import handles
 from todevice.simulator.hardware.call import Call
 from todevice.simulator.hardware.machine import with_raw_indices
-from todevice.simulator.hardware.residence import gpu_of, name_of, tensors_in
+from todevice.simulator.hardware.residence import device_type_of, gpu_of, name_of, tensors_in
 from todevice.simulator.tracebacks import hidden
 
 
@@ -67,8 +67,8 @@ def _assign_gradient(call: Call, tensor: Tensor, gradient: Any) -> None:
         advice = "Please ensure that the gradient and the tensor are on the same device"
         if (place is None) != (given is None):
             raise RuntimeError(
-                f"attempting to assign a gradient with device type '{'cuda' if given else 'cpu'}' "
-                f"to a tensor with device type '{'cuda' if place else 'cpu'}'. {advice}"
+                f"attempting to assign a gradient with device type '{device_type_of(given)}' "
+                f"to a tensor with device type '{device_type_of(place)}'. {advice}"
             )
         if place and given and place is not given:
             raise with_raw_indices(

@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from todevice.simulator.hardware.kinds import KINDS
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import Place
 
@@ -47,9 +48,10 @@ def is_index(value: Any) -> bool:
 def as_device(device: Any) -> torch.device:
     """An int means that GPU. Real torch would ask the real machine what kind it has."""
     if is_index(device):
-        return torch.device("mps" if running_machine().is_mac else "cuda", int(device))
+        return torch.device(running_machine().kind.name, int(device))
     return torch.device(device)
 
 
 def place_of(device: torch.device) -> Place:
-    return running_machine().gpu(device.index) if device.type == "cuda" else None
+    kind = KINDS.get(device.type)
+    return running_machine().gpu(device.index, kind) if kind else None

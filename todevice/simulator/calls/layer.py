@@ -1,7 +1,7 @@
 """The function mode. It answers what Python asks about devices and notes the call in progress.
 
 A mode is off inside its own handler, so torch's code there sees plain CPU tensors. That is what
-keeps a `cuda` device from ever reaching C++. User code that torch calls back gets it on again.
+keeps a GPU's device from ever reaching C++. User code that torch calls back gets it on again.
 """
 
 import re
@@ -71,7 +71,7 @@ class FunctionLayer(TorchFunctionMode):
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):
                 _drop_stray_layers()
-            _name_cuda_types(error, call)
+            _name_gpu_types(error, call)
             prune(error)
             raise
         finally:
@@ -100,13 +100,13 @@ def _drop_stray_layers() -> None:
         torch._C._pop_torch_function_stack()
 
 
-def _name_cuda_types(error: BaseException, call: Call) -> None:
+def _name_gpu_types(error: BaseException, call: Call) -> None:
     """C++ names the types of the CPU tensors that it saw."""
-    if len(error.args) == 1 and isinstance(text := error.args[0], str) and "cuda" not in text:
-        tensors = call.tensors
-        if tensors and all(map(gpu_of, tensors)):
-            text = re.sub(r"\btorch\.([A-Z]\w*Tensor)\b", r"torch.cuda.\1", text)
-            error.args = (re.sub(r"\bCPU(\w+Type)\b", r"CUDA\1", text),)
+    if len(error.args) == 1 and isinstance(text := error.args[0], str):
+        gpus = [gpu_of(tensor) for tensor in call.tensors]
+        if gpus and gpus[0] and all(gpus) and (kind := gpus[0].kind).name not in text:
+            text = re.sub(r"\btorch\.([A-Z]\w*Tensor)\b", rf"torch.{kind}.\1", text)
+            error.args = (re.sub(r"\bCPU(\w+Type)\b", rf"{kind.backend}\1", text),)
 
 
 FUNCTION_LAYER = FunctionLayer()

@@ -13,12 +13,23 @@ from torch.utils._device import DeviceContext, _device_constructors
 
 from todevice.simulator.calls.handlers import as_device, handles, is_index, place_of
 from todevice.simulator.hardware.call import Call
+from todevice.simulator.hardware.kinds import CUDA, KINDS, MPS
 from todevice.simulator.hardware.machine import running_machine
-from todevice.simulator.hardware.residence import Place, gpu_of, pin, tensors_in, type_name
+from todevice.simulator.hardware.residence import (
+    Place,
+    device_type_of,
+    gpu_of,
+    pin,
+    tensors_in,
+    type_name,
+)
+from todevice.simulator.operators.placement import no_cuda_kernel
 from todevice.simulator.operators.races import note_read
 from todevice.simulator.operators.transfers import read_scalar
 
 _CPU = torch.device("cpu")
+_CURRENT_CUDA = torch.device(CUDA.name)
+_SIMULATED = {"cpu", *KINDS}
 _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor)
 _SPARSE = [f for f in _device_constructors() if f.__name__.startswith("sparse_")]
 _PLAIN = _device_constructors() - {*_FROM_DATA, *_SPARSE}
@@ -47,7 +58,7 @@ def _to(call: Call, tensor: Tensor, /, *args: Any, **options: Any) -> Tensor:
     if not (isinstance(first, (str, torch.device)) or is_index(first)):
         return call.proceed()  # only the dtype or the memory format changes
     device = as_device(first)
-    if device.type != "cuda" and (device.type != "cpu" or gpu_of(tensor) is None):
+    if device.type not in KINDS and (device.type != "cpu" or gpu_of(tensor) is None):
         return call.proceed()
     options |= dict(zip(("device", "dtype", "non_blocking", "copy"), args, strict=False))
     del options["device"]
@@ -58,8 +69,12 @@ def _to(call: Call, tensor: Tensor, /, *args: Any, **options: Any) -> Tensor:
 def _cuda(
     call: Call, tensor: Tensor, device: Any = None, non_blocking: bool = False, **options: Any
 ) -> Tensor:
-    target = torch.device("cuda", device) if is_index(device) else torch.device(device or "cuda")
-    if target.type != "cuda":
+    target = (
+        torch.device(CUDA.name, device)
+        if is_index(device)
+        else torch.device(device or _CURRENT_CUDA)
+    )
+    if target.type != CUDA.name:
         raise RuntimeError("Invalid device, must be cuda device")
     return move(call, tensor, place_of(target), non_blocking=non_blocking, **options)
 
@@ -87,9 +102,13 @@ def _type(
     name = f"{dtype.__module__}.{dtype.__name__}" if isinstance(dtype, type) else dtype
     if not isinstance(name, str):
         return call.proceed()
-    is_cuda = name.startswith("torch.cuda.")
+    if name.startswith(f"torch.{MPS}."):  # a Mac's tensors have such names, but cannot be given one
+        raise ValueError(f"invalid type: '{name}'")
     probe = torch.empty(0, device=_CPU).type(name.replace("torch.cuda.", "torch."))
-    place = (gpu_of(tensor) or place_of(torch.device("cuda"))) if is_cuda else None
+    place = None
+    if name.startswith("torch.cuda."):
+        current = place_of(_CURRENT_CUDA)
+        place = gpu_of(tensor) or current
     return move(call, tensor, place, dtype=probe.dtype, non_blocking=non_blocking, **options)
 
 
@@ -111,14 +130,14 @@ def _default_device() -> torch.device | None:
     for mode in _get_current_function_mode_stack():
         if isinstance(mode, DeviceContext):
             return mode.device
-    return torch.device("cuda") if running_machine().default_type_is_cuda else None
+    return _CURRENT_CUDA if running_machine().default_type_is_cuda else None
 
 
 def _wants_pinning(kwargs: dict[str, Any], device: torch.device | None) -> bool:
     if not kwargs.pop("pin_memory", False):
         return False
     running_machine().gpu()
-    if device is not None and device.type == "cuda":
+    if device is not None and device.type in KINDS:
         raise RuntimeError("Only dense CPU tensors can be pinned")
     return True
 
@@ -127,9 +146,12 @@ def create(call: Call, /, *args: Any, **kwargs: Any) -> Any:
     """Any call with `device=` or `pin_memory=`."""
     device = None if kwargs.get("device") is None else as_device(kwargs["device"])
     pinned = _wants_pinning(kwargs, device)
-    if device is not None and device.type in ("cpu", "cuda"):
+    if device is not None and device.type in _SIMULATED:
+        if device.type == MPS.name and running_machine().kind is not MPS:
+            first = "empty_strided" if call.tensors else "empty.memory_format"
+            raise no_cuda_kernel(f"aten::{first}", MPS.backend)
         for out in tensors_in([kwargs.get("out")]):
-            if (found := "cuda" if gpu_of(out) else "cpu") != device.type:
+            if (found := device_type_of(gpu_of(out))) != device.type:
                 raise RuntimeError(
                     f"device type {device.type} does not match device type of out parameter "
                     f"({found})"
@@ -161,7 +183,7 @@ def _from_data(call: Call, /, *args: Any, **kwargs: Any) -> Any:
         device = gpu.device if (gpu := gpu_of(like)) else like.device
     device = _CPU if device is None else as_device(device)
     pinned = _wants_pinning(kwargs, device)
-    if device.type not in ("cpu", "cuda"):
+    if device.type not in _SIMULATED:
         return call.function(*args, **kwargs | {"device": device})
 
     place = place_of(device)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from todevice.simulator.calls.handlers import as_device, getter, handles, is_index
 from todevice.simulator.hardware.call import Call, thread
+from todevice.simulator.hardware.kinds import KINDS
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import gpu_of, is_pinned, name_of, pin, type_name
 from todevice.simulator.operators.races import lend_to_numpy, note_read
@@ -20,9 +21,19 @@ def _device(call: Call, tensor: Tensor, *_: Any) -> torch.device:
     return gpu.device if gpu else call.function(tensor)
 
 
-@handles(getter("is_cuda"), Tensor.is_shared)
-def _true_on_a_gpu(call: Call, tensor: Tensor, *_: Any) -> bool:
-    return gpu_of(tensor) is not None or call.function(tensor)
+_KIND_ASKED = {getter(f"is_{kind}"): kind for kind in KINDS.values()}
+
+
+@handles(*_KIND_ASKED)
+def _is_of_kind(call: Call, tensor: Tensor, *_: Any) -> bool:
+    gpu = gpu_of(tensor)
+    return gpu.kind is _KIND_ASKED[call.function] if gpu else call.function(tensor)
+
+
+@handles(Tensor.is_shared)
+def _is_shared(call: Call, tensor: Tensor) -> bool:
+    gpu = gpu_of(tensor)
+    return gpu.kind.shares_with_processes if gpu else call.function(tensor)
 
 
 @handles(getter("is_cpu"))
@@ -44,7 +55,10 @@ def _make_device(call: Call, *args: Any, **kwargs: Any) -> torch.device:
 
 @handles(Tensor.share_memory_)
 def _share_memory(call: Call, tensor: Tensor) -> Tensor:
-    return tensor if gpu_of(tensor) else call.function(tensor)
+    gpu = gpu_of(tensor)
+    if gpu and not gpu.kind.shares_with_processes:
+        raise RuntimeError("_share_filename_: only available on CPU")
+    return tensor if gpu else call.function(tensor)
 
 
 @handles(Tensor.is_pinned)

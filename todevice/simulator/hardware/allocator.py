@@ -33,7 +33,7 @@ def bytes_in(size: int | str) -> int:
     return int(float(match[1]) * _UNITS[match[2]])
 
 
-def _format_size(nbytes: int) -> str:
+def format_size(nbytes: int) -> str:
     if nbytes <= KIB:
         return f"{nbytes} bytes"
     if nbytes <= MIB:
@@ -103,17 +103,10 @@ class Pool:
         del self.free[bisect_left(self.free, (block.size, block.segment, block.offset))]
 
 
-def _segment_size(size: int) -> int:
-    if size <= _SMALL_REQUEST:
-        return 2 * MIB
-    if size < 10 * MIB:
-        return 20 * MIB
-    return -(-size // (2 * MIB)) * 2 * MIB
-
-
 class Allocator:
     # Told of each allocation on any machine: the bytes in use before it and after it.
     observers: ClassVar[list[Callable[[Allocator, int, int], None]]] = []
+    small_segment, medium_segment = 2 * MIB, 20 * MIB
 
     def __init__(self, index: int, capacity: int) -> None:
         self.index = index
@@ -167,7 +160,7 @@ class Allocator:
             self.collect()
             free = self._pool(size, stream).free
             if size and not (free and free[-1][0] >= size):
-                self._make_room(_segment_size(size))
+                self._make_room(self._segment_size(size))
 
     def collect(self) -> None:
         with self._lock:
@@ -204,8 +197,15 @@ class Allocator:
             pool = self.pools[key] = Pool((self.all, self.small if key[1] else self.large))
         return pool
 
+    def _segment_size(self, size: int) -> int:
+        if size <= _SMALL_REQUEST:
+            return self.small_segment
+        if size < 10 * MIB:
+            return self.medium_segment
+        return -(-size // (2 * MIB)) * 2 * MIB
+
     def _reserve(self, size: int, pool: Pool) -> Block:
-        size = _segment_size(size)
+        size = self._segment_size(size)
         self._make_room(size)
         self.events["num_device_alloc"] += 1
         for ledger in pool.ledgers:
@@ -243,7 +243,7 @@ class Allocator:
             self.empty_cache()
         if segment > self.unreserved:
             self.events["num_ooms"] += 1
-            raise torch.OutOfMemoryError(self._out_of_memory(segment))
+            raise self._out_of_memory(segment)
 
     def _free(self, owner: weakref.ref[object]) -> None:
         block = self._owned.pop(owner, None)
@@ -308,18 +308,20 @@ class Allocator:
                 ledger.inactive_split.current += len(gaps)
                 ledger.inactive_split_bytes.current += sum(block.size for block in gaps)
 
-    def _out_of_memory(self, segment: int) -> str:
+    def _out_of_memory(self, segment: int) -> RuntimeError:
         if segment >= 2**60:
-            return "CUDA out of memory. Tried to allocate more than 1EB memory."
-        limit = f"{_format_size(int(self.capacity * self.fraction))} allowed; "
-        return (
-            f"CUDA out of memory. Tried to allocate {_format_size(segment)}. GPU {self.index} has "
-            f"a total capacity of {_format_size(self.capacity)} of which "
-            f"{_format_size(self.capacity - self.reserved)} is free. Including non-PyTorch memory, "
-            f"this process has {_format_size(self.reserved)} memory in use. "
+            return torch.OutOfMemoryError(
+                "CUDA out of memory. Tried to allocate more than 1EB memory."
+            )
+        limit = f"{format_size(int(self.capacity * self.fraction))} allowed; "
+        return torch.OutOfMemoryError(
+            f"CUDA out of memory. Tried to allocate {format_size(segment)}. GPU {self.index} has "
+            f"a total capacity of {format_size(self.capacity)} of which "
+            f"{format_size(self.capacity - self.reserved)} is free. Including non-PyTorch memory, "
+            f"this process has {format_size(self.reserved)} memory in use. "
             f"{limit if self.fraction < 1 else ''}Of the allocated memory "
-            f"{_format_size(self.allocated)} is allocated by PyTorch, and "
-            f"{_format_size(self.reserved - self.allocated)} is reserved by PyTorch but "
+            f"{format_size(self.allocated)} is allocated by PyTorch, and "
+            f"{format_size(self.reserved - self.allocated)} is reserved by PyTorch but "
             "unallocated. If reserved but unallocated memory is large try setting "
             "PYTORCH_CUDA_ALLOC_CONF=expandable_segments:True to avoid fragmentation.  See "
             "documentation for Memory Management  (https://docs.pytorch.org/docs/stable/notes/"

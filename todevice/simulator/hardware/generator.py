@@ -1,4 +1,4 @@
-"""A GPU's random number generator: a seed and an offset, like CUDA's Philox.
+"""A GPU's random number generator: a seed and an offset, like the Philox of CUDA and mps.
 
 Each draw seeds a CPU generator from the pair, so the numbers are repeatable, differ from the
 CPU's for the same seed, and are not those of a real GPU.
@@ -19,8 +19,8 @@ _STATE = struct.Struct("<QQ")
 _UNSEEDED = 67280421310721
 
 
-class CudaGenerator(torch._C.Generator):
-    def __new__(cls, device: torch.device) -> CudaGenerator:
+class GpuGenerator(torch._C.Generator):
+    def __new__(cls, device: torch.device) -> GpuGenerator:
         return super().__new__(cls)
 
     def __init__(self, device: torch.device) -> None:
@@ -28,7 +28,7 @@ class CudaGenerator(torch._C.Generator):
         self._seed, self._offset = _UNSEEDED, 0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CudaGenerator, (self._device,), (self._seed, self._offset)
+        return GpuGenerator, (self._device,), (self._seed, self._offset)
 
     def __setstate__(self, state: Any) -> None:
         self._seed, self._offset = state
@@ -43,7 +43,7 @@ class CudaGenerator(torch._C.Generator):
         return int.from_bytes(digest, "little")
 
     @hidden
-    def manual_seed(self, seed: int) -> CudaGenerator:
+    def manual_seed(self, seed: int) -> GpuGenerator:
         super().manual_seed(seed)  # for torch's own checks of the type and range
         self._seed, self._offset = seed % 2**64, 0
         return self
@@ -58,7 +58,7 @@ class CudaGenerator(torch._C.Generator):
         return self._offset
 
     @hidden
-    def set_offset(self, offset: int) -> CudaGenerator:
+    def set_offset(self, offset: int) -> GpuGenerator:
         if offset % 4:
             raise RuntimeError("offset must be a multiple of 4")
         self._offset = offset
@@ -69,7 +69,7 @@ class CudaGenerator(torch._C.Generator):
         return torch.tensor(list(packed), dtype=torch.uint8, device="cpu")
 
     @hidden
-    def set_state(self, state: torch.Tensor) -> CudaGenerator:
+    def set_state(self, state: torch.Tensor) -> GpuGenerator:
         if state.dtype != torch.uint8 or not state.is_cpu:
             raise TypeError("RNG state must be a torch.ByteTensor")
         if state.numel() not in (8, _STATE.size):
@@ -77,5 +77,5 @@ class CudaGenerator(torch._C.Generator):
         self._seed, self._offset = _STATE.unpack(bytes(state.tolist()).ljust(_STATE.size, b"\0"))
         return self
 
-    def clone_state(self) -> CudaGenerator:
-        return CudaGenerator(self._device).set_state(self.get_state())
+    def clone_state(self) -> GpuGenerator:
+        return GpuGenerator(self._device).set_state(self.get_state())

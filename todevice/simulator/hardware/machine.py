@@ -15,14 +15,16 @@ from collections.abc import Iterable
 
 import torch
 
-from todevice.simulator.hardware.allocator import KIB, MIB, Allocator
+from todevice.simulator.hardware.allocator import KIB, MIB
 from todevice.simulator.hardware.cards import Card
 from todevice.simulator.hardware.clock import Clock, StreamKey
-from todevice.simulator.hardware.generator import CudaGenerator
+from todevice.simulator.hardware.generator import GpuGenerator
+from todevice.simulator.hardware.kinds import CUDA, Kind
 from todevice.simulator.hardware.order import Order, Progress, Queue
 from todevice.simulator.lines import warn_at_users_line
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
+MPS_FALLBACK = "PYTORCH_ENABLE_MPS_FALLBACK"
 _BLAS_WORKSPACE_BYTES, _HOPPER_BLAS_WORKSPACE_BYTES = 8_519_680, 32 * MIB
 _NO_DRIVER = (
     "Found no NVIDIA driver on your system. Please check that you have an NVIDIA GPU and "
@@ -87,18 +89,19 @@ class _Workspace:
 class Gpu:
     def __init__(self, machine: Machine, index: int, slot: int) -> None:
         self.machine = machine
+        self.kind = machine.kind
         self.index = index
         self.slot = slot  # its number before CUDA_VISIBLE_DEVICES renumbers
-        self.device = torch.device("cuda", index)
-        self.allocator = Allocator(index, machine.memory)
-        self.generator = CudaGenerator(self.device)
+        self.device = torch.device(self.kind.name, index)
+        self.allocator = self.kind.allocator(index, machine.memory)
+        self.generator = GpuGenerator(self.device)
         self.generator.seed()
         self.streams_made = 0
         self.queues: dict[int, Queue] = defaultdict(Queue)  # by the stream's id
         self._blas_workspaces: dict[tuple[int, int], _Workspace] = {}
 
     def __str__(self) -> str:
-        return f"cuda:{self.index}"
+        return f"{self.kind.name}:{self.index}"
 
     @property
     def stream(self) -> StreamKey:
@@ -149,6 +152,8 @@ class Gpu:
 
 
 def _blas_workspace_bytes(card: Card) -> int:
+    if card.kind is not CUDA:
+        return 0
     pairs = re.findall(r":(\d+):(\d+)", os.environ.get("CUBLAS_WORKSPACE_CONFIG", ""))
     if pairs:
         return sum(int(kib) * KIB * int(n) for kib, n in pairs)
@@ -162,14 +167,14 @@ def gpu_uuid(slot: int) -> str:
 class Machine:
     running: Machine | None = None
 
-    def __init__(
-        self, installed: int, memory: int, card: Card, computes: bool = True, is_mac: bool = False
-    ) -> None:
+    def __init__(self, installed: int, memory: int, card: Card, computes: bool = True) -> None:
         self.installed = installed
         self.memory = memory
         self.card = card
         self.computes = computes
-        self.is_mac = is_mac
+        self.kind = card.kind
+        # Whether the CPU stands in for a missing mps kernel. Torch reads this as it is imported.
+        self.falls_back = bool(re.match(r"\s*[-+]?0*[1-9]", os.environ.get(MPS_FALLBACK, "")))
         self.gpus: list[Gpu] = []  # filled when CUDA is initialized
         self.clock = Clock(card)
         self.order = Order()
@@ -184,6 +189,8 @@ class Machine:
         self.in_bad_fork = False
         self.failed_assertion: str | None = None  # a kernel has failed ...
         self.halted = False  # ... and the CPU has found out
+        if self.kind.is_built_in:
+            self.gpus = [Gpu(self, 0, 0)]
 
     @property
     def specification(self) -> tuple[int, int, Card, bool]:
@@ -209,8 +216,6 @@ class Machine:
         return [int(slot) for slot in listed[:end]]
 
     def initialize(self) -> None:
-        if self.is_mac:
-            raise AssertionError("Torch not compiled with CUDA enabled")
         if not self.installed:
             raise RuntimeError(_NO_DRIVER)
         self.gpus = [Gpu(self, index, slot) for index, slot in enumerate(self.load_driver())]
@@ -218,8 +223,12 @@ class Machine:
             raise RuntimeError("No CUDA GPUs are available")
         torch.cuda.default_generators = tuple(gpu.generator for gpu in self.gpus)  # type: ignore[assignment]
 
-    def gpu(self, index: int | None = None) -> Gpu:
-        """The GPU with this index, or the current one."""
+    def gpu(self, index: int | None = None, kind: Kind | None = None) -> Gpu:
+        """The GPU with this index, or the current one. It has to be of `kind`, if one is given."""
+        if kind and kind is not self.kind:
+            raise kind.absent()
+        if self.kind.is_built_in:
+            return self.gpus[0]
         torch.cuda._lazy_init()
         if index is None or index < 0:
             index = self.selection.device
@@ -237,6 +246,9 @@ class Machine:
     def report_failed_assertion(self) -> None:
         if self.failed_assertion is None:
             return
+        if not self.kind.errors_are_sticky:
+            text, self.failed_assertion = self.failed_assertion, None
+            raise torch.AcceleratorError(text)
         if not self.halted:
             self.halted = True
             print(self.failed_assertion, file=sys.stderr)

@@ -82,6 +82,10 @@ def name_of(place: Place) -> str:
     return "cpu" if place is None else str(place)
 
 
+def device_type_of(place: Place) -> str:
+    return "cpu" if place is None else place.kind.name
+
+
 def settle_storage(storage: torch.UntypedStorage, place: Place, guessed_in: int = 0) -> None:
     storage.__dict__["_residence"] = Residence(place, storage.nbytes(), guessed_in)
 
@@ -134,8 +138,8 @@ def tensors_in(values: Any) -> list[torch.Tensor]:
 
 def type_name(tensor: torch.Tensor) -> str:
     """The legacy name, such as `torch.cuda.FloatTensor`."""
-    name = torch._C.TensorBase.type(tensor)
-    return name.replace("torch.", "torch.cuda.", 1) if gpu_of(tensor) else name
+    name, gpu = torch._C.TensorBase.type(tensor), gpu_of(tensor)
+    return name.replace("torch.", f"torch.{gpu.kind}.", 1) if gpu else name
 
 
 def scalar_type_name(tensor: torch.Tensor) -> str:

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from todevice.simulator.hardware.call import Call, thread
+from todevice.simulator.hardware.kinds import KINDS
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import (
     Place,
@@ -44,12 +45,12 @@ def _unnamed_place(call: Call | None, resizable: bool = True) -> tuple[Place, in
 
 
 def _named_gpu(kwargs: Kwargs) -> Place:
-    """A CUDA device that reached C++ without passing the function layer, as from TorchScript."""
+    """A GPU's device that reached C++ without passing the function layer, as from TorchScript."""
     device = kwargs.get("device")
-    if device is None or device.type != "cuda":
+    if device is None or device.type not in KINDS:
         return None
     kwargs["device"] = _CPU
-    return running_machine().gpu(device.index)
+    return running_machine().gpu(device.index, KINDS[device.type])
 
 
 def create(operator: Operator, args: Args, kwargs: Kwargs) -> Any:

@@ -8,6 +8,7 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils._pytree import tree_map_only
 
 from todevice.simulator.hardware.call import Call, thread
+from todevice.simulator.hardware.kinds import is_gpu
 from todevice.simulator.hardware.machine import Machine, from_another_machine
 from todevice.simulator.hardware.residence import (
     Place,
@@ -76,7 +77,7 @@ def _dispatch(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
         if residence is not None:
             places.add(residence.gpu)
             guesses += serial > 0 and residence.guessed_in == serial
-        elif tensor.is_cuda:
+        elif not tensor.is_cpu and is_gpu(tensor.device):
             raise from_another_machine(tensor.device, "the real one")
         elif tensor._is_zerotensor():  # it has no memory, and under a mode some kernels read it
             return _dispatch(operator, *tree_map_only(torch.Tensor, _with_memory, (args, kwargs)))

@@ -12,9 +12,9 @@ from typing import Any
 import torch
 
 from todevice.simulator.hardware.call import thread
-from todevice.simulator.hardware.generator import CudaGenerator
+from todevice.simulator.hardware.generator import GpuGenerator
 from todevice.simulator.hardware.machine import Gpu
-from todevice.simulator.hardware.residence import Place
+from todevice.simulator.hardware.residence import Place, device_type_of
 from todevice.simulator.operators.operator import Args, Kwargs, Operator
 
 UNREPEATABLE = {
@@ -36,8 +36,8 @@ _borrowing_default_generator = threading.Lock()
 def given_generator(place: Place) -> Any:
     """The generator that the user passed. What reaches dispatch has lost its Python class."""
     generator = thread.call.kwargs.get("generator") if thread.call else None
-    if generator is not None and isinstance(generator, CudaGenerator) != (place is not None):
-        wanted, found = ("cuda", "cpu") if place else ("cpu", "cuda")
+    if generator is not None and isinstance(generator, GpuGenerator) != (place is not None):
+        wanted, found = device_type_of(place), "cpu" if place else generator.device.type
         raise RuntimeError(f"Expected a '{wanted}' device type for generator but found '{found}'")
     return generator
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 import torch
 
 from todevice.simulator.hardware.call import thread
+from todevice.simulator.hardware.kinds import is_gpu
 from todevice.simulator.hardware.residence import (
     Place,
     Residence,
@@ -29,7 +30,7 @@ def is_mask(index: torch.Tensor) -> bool:
 
 
 def _on_gpu(tensor: torch.Tensor) -> bool:
-    return gpu_of(tensor) is not None or tensor.is_cuda  # traces apply these rules to real CUDA
+    return gpu_of(tensor) is not None or is_gpu(tensor.device)  # traces ask of real GPUs too
 
 
 def _has_gpu_mask(bound: Kwargs) -> bool:

@@ -25,14 +25,20 @@ from typing import Any, NoReturn
 
 import torch
 
-from todevice.simulator import simulate, simulate_mac
+from todevice.simulator import simulate
+from todevice.simulator.hardware.kinds import KINDS
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.interrupts import WholeBlock
 from todevice.simulator.lines import is_library
 from todevice.tutor.checks import truths
 from todevice.tutor.checks.budgets import missed
 from todevice.tutor.checks.compare import describe, differences, movable_tensors
-from todevice.tutor.checks.fresh import fresh_machine, names_restored, warnings_as_output
+from todevice.tutor.checks.fresh import (
+    fresh_machine,
+    mps_variables_set_aside,
+    names_restored,
+    warnings_as_output,
+)
 from todevice.tutor.checks.ranks import on_ranks
 from todevice.tutor.checks.result import CheckResult, check_title, error_result
 from todevice.tutor.notes import note_for, note_lines
@@ -79,6 +85,7 @@ def exercise(
     *,
     card: str | None = None,
     compute: bool = True,
+    mps: bool = False,
     part: str = "",
 ) -> AbstractContextManager[None]:
     """Run one exercise's checks on a fresh, seeded machine. Print one line if they all pass.
@@ -86,7 +93,7 @@ def exercise(
     `part` names this check, if the answer has several.
     """
     cell = sys._getframe(1)
-    fresh = _machine(gpus, False, memory, card, compute, cell)
+    fresh = _machine(gpus, mps, memory, card, compute, cell)
     return WholeBlock(_exercise(name, check_title(name, part), fresh, cell))
 
 
@@ -99,7 +106,7 @@ def _exercise(
     try:
         if _is_empty_function(cell.f_globals.get(name)):
             raise found(NotAnswered(), looked_at=name, seen="a function that does nothing")
-        with names_restored(cell), warnings_as_output(), fresh:
+        with names_restored(cell), warnings_as_output(), mps_variables_set_aside(), fresh:
             yield
     except Exception as error:
         file = cell.f_code.co_filename
@@ -127,6 +134,7 @@ def machine(
     compute: bool = True,
 ) -> AbstractContextManager[None]:
     """Another fresh machine, inside an exercise. A failure in the block names the machine."""
+    gpus = 1 if mps and gpus == 0 else gpus
     return WholeBlock(_machine(gpus, mps, memory, card, compute, cell=sys._getframe(1)))
 
 
@@ -134,11 +142,7 @@ def machine(
 def _machine(
     gpus: int, mps: bool, memory: str | None, card: str | None, compute: bool, cell: FrameType
 ) -> Iterator[None]:
-    if mps and gpus:
-        raise ValueError("a Mac has no CUDA GPU: give gpus= or mps=True, not both")
-    with fresh_machine(
-        simulate_mac() if mps else simulate(gpus, memory, card=card, compute=compute)
-    ):
+    with fresh_machine(simulate(gpus, memory, card=card, compute=compute, mps=mps)):
         try:
             with _failing_on_a_race(cell.f_code.co_filename):
                 yield
@@ -306,10 +310,13 @@ def _within(what: str, path: str) -> str:
 def _full_name(device: torch.device | str) -> str:
     """The name that a tensor sent to `device` would report."""
     device = torch.device(device)
-    if device.type != "cuda":
+    kind = KINDS.get(device.type)
+    if kind is None:
         return device.type if not device.index else str(device)
-    if device.index is None and torch.cuda.is_available():
-        return f"cuda:{torch.cuda.current_device()}"
+    if device.index is None and kind.is_built_in:
+        return f"{kind}:0"
+    if device.index is None and kind.module.is_available():
+        return f"{kind}:{kind.module.current_device()}"
     return str(device)
 
 

@@ -4,6 +4,7 @@ Each context manager puts back what it found, so a check also leaves no trace in
 """
 
 import dis
+import os
 import random
 import sys
 import warnings
@@ -16,9 +17,12 @@ import numpy as np
 import torch
 
 from todevice.simulator import RaceWarning
+from todevice.simulator.hardware.machine import MPS_FALLBACK
+from todevice.simulator.hardware.unified_memory import WATERMARK
 from todevice.simulator.operators.cost import allows_tf32
 
 SEED = 0
+_MPS_VARIABLES = (MPS_FALLBACK, WATERMARK)
 
 
 @contextmanager
@@ -28,9 +32,21 @@ def fresh_machine(simulation: AbstractContextManager[None]) -> Iterator[None]:
         _seed(undo)
         undo.enter_context(simulation)
         undo.callback(torch.set_default_device, None)
-        # Not torch.manual_seed, which would also reseed a real Mac's GPU.
         torch.cuda.manual_seed_all(SEED)
+        torch.mps.manual_seed(SEED)
         yield
+
+
+@contextmanager
+def mps_variables_set_aside() -> Iterator[None]:
+    """A student's own settings must not decide a verdict. A check may set them for its machines."""
+    before = {name: os.environ.pop(name) for name in _MPS_VARIABLES if name in os.environ}
+    try:
+        yield
+    finally:
+        for name in _MPS_VARIABLES:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 @contextmanager

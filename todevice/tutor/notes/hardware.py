@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from todevice.simulator import simulate, simulate_mac
+from todevice.simulator import simulate
 from todevice.simulator.hardware.allocator import MIB, bytes_in
 from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.hardware.residence import gpu_of
@@ -32,7 +32,7 @@ def _simulate_call(scene: Scene) -> ast.Call | None:
                 if isinstance(call := each.context_expr, ast.Call):
                     function = spot.value(call.func)
                     by_name = quote(call.func).endswith(".simulate")  # loaded lazily
-                    if by_name or function is simulate or function is simulate_mac:
+                    if by_name or function is simulate:
                         return call
     return None
 
