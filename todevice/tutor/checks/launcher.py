@@ -2,7 +2,7 @@
 
 The launcher imports torch once and runs no code of the student's, so on Linux it can fork a rank
 in milliseconds. It reads a job's folder from its input, and answers with the ranks' exit statuses.
-When its input ends, however that comes about, it ends them all.
+When its input says `null`, or ends because the notebook has died, it ends them all.
 """
 
 import gc
@@ -25,7 +25,7 @@ from dataclasses import asdict, replace
 from importlib import import_module
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 import numpy as np
 import torch
@@ -44,33 +44,40 @@ from todevice.tutor.notes.frames import LABELS, file_label
 
 _CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
 _LOOPBACK = "127.0.0.1"
-_LOOPBACK_INTERFACE = {"linux": "lo", "darwin": "lo0"}.get(sys.platform)
+_FOR_THIS_SYSTEM = {
+    "linux": {"GLOO_SOCKET_IFNAME": "lo"},  # or gloo listens at the computer's public address
+    "darwin": {"GLOO_SOCKET_IFNAME": "lo0"},
+    "win32": {"USE_LIBUV": "0"},  # which its builds of torch may lack
+}.get(sys.platform, {})
 _GRACE_SECONDS = 2  # after one rank fails, for the others to get as far as they can
 _START_SECONDS = {"fork": 5, "spawn": 120}
 _FAILED, _BEREFT = 1, 75  # a rank's exit statuses
+_KEPT_AS_THEY_ARE = (torch.Tensor, torch.nn.Parameter, torch.device, torch.dtype, torch.Size)
 _LOST_A_PEER = r"(?i)connection (closed|reset)|broken pipe|failed to recv|forcibly closed"
 
 
 def main() -> NoReturn:
     replies = os.fdopen(os.dup(1), "w", buffering=1)
-    os.dup2(2, 1)
+    requests = os.fdopen(os.dup(0), "rb", buffering=0)
+    for stream in (0, 1):  # so that no library and no rank can use them
+        os.dup2(os.open(os.devnull, os.O_RDWR), stream)
     orders, sender = multiprocessing.Pipe(duplex=False)
-    threading.Thread(target=_pass_on_input, args=(sender,), daemon=True).start()
-    if _CAN_FORK:
-        _warm_up()
+    threading.Thread(target=_pass_on_input, args=(requests, sender), daemon=True).start()
     try:
+        if _CAN_FORK:
+            _warm_up()
         while order := orders.recv():
-            print(json.dumps(_launch(Path(json.loads(order)), orders)), file=replies)
+            print(json.dumps(_launch(Path(order), orders)), file=replies)
+    except Exception as error:  # such as a limit on processes
+        print(json.dumps(f"{type(error).__name__}: {error}"), file=replies)
     finally:
         os._exit(0)  # torch takes most of a second to shut down
 
 
-def _pass_on_input(sender: Connection) -> None:
+def _pass_on_input(requests: IO[bytes], sender: Connection) -> None:
     """Windows can wait for a connection and a process together, but not for standard input."""
-    with open(os.dup(0), "rb", buffering=0) as source:
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-        for line in source:
-            sender.send(line)
+    for line in requests:
+        sender.send(json.loads(line))
     sender.send(None)
 
 
@@ -117,8 +124,6 @@ def _launch(folder: Path, orders: Connection) -> list[int | None]:
 
 def _variables(job: Job, rank: int, port: int, hosts_store: bool) -> dict[str, str]:
     ours = {"MASTER_ADDR": _LOOPBACK, "MASTER_PORT": str(port), "OMP_NUM_THREADS": "1"}
-    if _LOOPBACK_INTERFACE:
-        ours["GLOO_SOCKET_IFNAME"] = _LOOPBACK_INTERFACE
     torchruns = {
         **dict.fromkeys(("RANK", "LOCAL_RANK", "ROLE_RANK"), str(rank)),
         **dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE", "ROLE_WORLD_SIZE"), str(job.size)),
@@ -134,7 +139,7 @@ def _variables(job: Job, rank: int, port: int, hosts_store: bool) -> dict[str, s
         for name, value in job.environment.items()
         if name not in torchruns and not name.startswith("SLURM_")
     }
-    return inherited | ours | (torchruns if job.env is None else job.env[rank])
+    return inherited | ours | _FOR_THIS_SYSTEM | (torchruns if job.env is None else job.env[rank])
 
 
 def _wait_for(processes: list[Any], orders: Connection, seconds: float) -> None:
@@ -243,7 +248,7 @@ def _plain(value: Any) -> Any:
     """`value`, made of the types that `torch.load` reads without running any code."""
     if isinstance(value, (np.generic, np.ndarray)):
         return value.tolist()
-    if value is None or isinstance(value, (torch.Tensor, torch.device, torch.dtype, torch.Size)):
+    if value is None or type(value) in _KEPT_AS_THEY_ARE:
         return value
     if isinstance(value, dict):
         return {_plain(key): _plain(each) for key, each in value.items()}

@@ -73,15 +73,16 @@ class Launcher:
         """The exit status of each rank, and None for one that had to be ended."""
         assert self.process.stdin and self.process.stdout
         self.process.stdin.write(json.dumps(str(folder)).encode() + b"\n")
-        if reply := self.process.stdout.readline():
-            return json.loads(reply)
-        raise RuntimeError(
-            f"The process that starts ranks ended with status {self.process.wait()}."
-        )
+        reply = json.loads(self.process.stdout.readline() or '"their launcher has ended"')
+        if isinstance(reply, str):
+            raise RuntimeError(f"The ranks could not be run: {reply}")
+        return reply
 
     def close(self) -> None:
-        """The end of its input tells it to end its ranks and itself."""
+        """Have it end its ranks and itself."""
         assert self.process.stdin and self.process.stdout
+        with suppress(OSError):
+            self.process.stdin.write(b"null\n")
         self.process.stdin.close()
         self.process.stdout.close()
         with suppress(subprocess.TimeoutExpired):

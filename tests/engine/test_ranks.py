@@ -1,0 +1,38 @@
+"""Ranks under the grader: they meet on the sandbox's own loopback, and see no other network."""
+
+from nbformat.v4 import new_notebook
+
+from tests.course import toy
+from tests.engine.notebooks import kinds
+
+SETUP = """\
+import os, torch, torch.distributed as dist
+from todevice import check
+def joined(answer):
+    dist.init_process_group("gloo")
+    return answer(torch.ones(2).cuda(dist.get_rank())), os.readlink("/proc/self/ns/net")
+"""
+ANSWERS = {
+    "total": "def total(x):\n    y = x.cpu()\n    dist.all_reduce(y)\n    return y.to(x.device)",
+    "mixed": "def mixed(x):\n    return x + torch.ones(2).cuda()",
+}
+CHECK = """\
+with check.exercise("{0}", gpus=2):
+    for rank, (result, network) in enumerate(check.ranks(joined, {0})):
+        check.on_device(result, f"cuda:{{rank}}", "the result")
+        check.equal(result, torch.full((2,), 2.0), "the result")
+        check.equal(network, os.readlink("/proc/self/ns/net"), "the network")
+"""
+
+
+def test_a_check_runs_ranks_in_the_sandbox(torch_runner):
+    cells = [toy.code("setup", SETUP, locked=True)]
+    for name, answer in ANSWERS.items():
+        cells += [toy.code(name, answer, solution=True), toy.check(name, CHECK.format(name), 1)]
+    verdict = torch_runner.run(new_notebook(cells=cells))
+    assert (kinds(verdict), verdict.review) == (["passed", "error"], []), verdict.checks
+    failure = verdict.checks["mixed_check"]
+    assert failure.message == "Your code raised an error on rank 1 of 2:"
+    assert failure.lines[-1].code == "return x + torch.ones(2).cuda()"
+    assert f"({failure.lines[-1].place}, line 2, in mixed)\n  `x` is on cuda:1" in failure.note
+    assert "ipykernel" not in failure.lines[-1].place and ".py" not in failure.lines[-1].place
