@@ -48,9 +48,13 @@ class Exercise:
     def mutants(self):
         return {} if self.is_prediction else mutants_of(self.source)
 
+    def new_notebook(self):
+        """An empty notebook, on the kind of machine that the lesson's `setup()` asks for."""
+        return new_notebook(self.given, any("setup(mps=True" in cell for cell in self.locked))
+
     def attempt(self, answer, *, hidden=True):
         """The verdict on one answer, in a notebook where no other exercise has been answered."""
-        with new_notebook(self.given) as notebook:
+        with self.new_notebook() as notebook:
             ready = notebook.run(*self.locked, answer)
             assert ready.passed, f"{self.name} fails before its check:\n{ready.shown}\n\n{answer}"
             return notebook.run(self.check if hidden else self.visible_check)

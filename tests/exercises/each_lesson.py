@@ -82,7 +82,7 @@ def test_only_equivalent_mutants_earn_full_marks(code_exercise):
 def test_a_wrong_answer_costs_no_later_points(lesson):
     """One notebook from top to bottom, in which each exercise is left wrongly answered."""
     exercises = exercises_of(lesson)
-    with new_notebook(exercises[0].given if exercises else None) as notebook:
+    with exercises[0].new_notebook() if exercises else new_notebook() as notebook:
         locked_so_far = 0
         for exercise in exercises:
             locked, locked_so_far = exercise.locked[locked_so_far:], len(exercise.locked)

@@ -55,12 +55,12 @@ def _compile(source):
 
 
 @contextlib.contextmanager
-def new_notebook(given=None):
+def new_notebook(given=None, mps=False):
     """A notebook that leaves nothing behind: `setup()` keeps a machine that it finds running."""
     with (
         tempfile.TemporaryDirectory() as folder,
         contextlib.chdir(folder),
-        todevice.simulate(4),
+        todevice.simulate(mps=True) if mps else todevice.simulate(4),
         explaining(True),  # lesson 06 switches the notes off
         mock.patch.dict(os.environ),
         _beside(given, folder) if given else contextlib.nullcontext(),
