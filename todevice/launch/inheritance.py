@@ -7,6 +7,7 @@ from importlib import import_module
 from multiprocessing.process import BaseProcess
 from typing import Any
 
+from todevice.launch import loopback
 from todevice.launch.startup.sitecustomize import leave_word
 from todevice.simulator import lifecycle
 from todevice.simulator.patches import Original, Patches
@@ -22,11 +23,12 @@ def start_machine(description: str) -> None:
     machine_options, explain = json.loads(description)
     lifecycle.inherit(lifecycle.build_machine(**machine_options))
     notes.explain(explain)
-    watch_workers(Patches())
+    install(Patches())
 
 
-def watch_workers(patches: Patches) -> None:
-    """multiprocessing and `mp.spawn` catch a worker's error, so that no excepthook sees it."""
+def install(patches: Patches) -> None:
+    loopback.install(patches)
+    # multiprocessing and `mp.spawn` catch a worker's error, so that no excepthook sees it.
     patches.wrap(BaseProcess, "run", _watched)
     patches.wrap(import_module("torch.multiprocessing.spawn"), "_wrap", _watch_spawned)
 

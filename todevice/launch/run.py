@@ -14,22 +14,64 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import psutil
 
-from todevice.launch import inheritance
+from todevice.launch import inheritance, loopback
 from todevice.launch.startup import sitecustomize as startup
 from todevice.simulator.lifecycle import build_machine
 from todevice.simulator.lines import is_library
-from todevice.simulator.patches import Patches
+from todevice.simulator.patches import Original, Patches
 from todevice.simulator.runner import Program, run_program
 from todevice.tutor.notes import explaining
 
 if sys.platform != "win32":
     import fcntl
 
-_lifelines: list[BinaryIO] = []  # of the runs that this process is the first of
+
+class _Lifeline:
+    """The file that tells the run's Python processes when it is over, and how it went."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="todevice-run-"))
+        self._file = (self.folder / startup.LIFELINE).open("wb", buffering=0)
+        self._file.write(b"%d" % os.getpid())
+        if sys.platform != "win32":
+            fcntl.flock(self._file, fcntl.LOCK_EX)
+            os.register_at_fork(after_in_child=self._change_ends)
+
+    @property
+    def is_ours(self) -> bool:
+        return not self._file.closed
+
+    def let_go(self, succeeded: bool) -> None:
+        if self.is_ours:
+            if succeeded:
+                self._file.truncate(0)
+            self._file.close()
+            shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _change_ends(self) -> None:
+        """A fork shares the lock, and would keep it after the run was killed."""
+        if self.is_ours:
+            self._file.close()
+            startup.hold_lifeline()
+            os.register_at_fork(after_in_child=startup.hold_lifeline)
+
+    def install(self, patches: Patches) -> None:
+        """A program that leaves by these has not been killed."""
+        patches.wrap(os, "_exit", self._exit)
+        patches.wrap(os, "execv", self._replace_program)
+        patches.wrap(os, "execve", self._replace_program)
+
+    def _exit(self, leave: Original, /, status: int) -> None:
+        self.let_go(succeeded=status == 0)
+        leave(status)
+
+    def _replace_program(self, replace: Original, /, *args: Any, **kwargs: Any) -> None:
+        self.let_go(succeeded=True)
+        replace(*args, **kwargs)
 
 
 def run(program: Program, machine_options: dict[str, Any], explain: bool = True) -> int:
@@ -38,37 +80,30 @@ def run(program: Program, machine_options: dict[str, Any], explain: bool = True)
     The options are `build_machine`'s, which raises ValueError for bad ones.
     """
     machine = build_machine(**machine_options)
-    first = psutil.Process()
-    older = set(first.children())
-    folder = Path(tempfile.mkdtemp(prefix="todevice-run-"))
-    lifeline = _make_lifeline(folder)
-    status = 1
+    older = set(psutil.Process().children())
+    lifeline, status = _Lifeline(), 1
     try:
         with Patches() as patches:
-            _pass_on(patches, folder, inheritance.describe(machine_options, explain))
-            inheritance.watch_workers(patches)
+            _pass_on(patches, lifeline.folder, inheritance.describe(machine_options, explain))
+            inheritance.install(patches)
+            lifeline.install(patches)
             patches.callback(setattr, sys, "excepthook", sys.excepthook)
             startup.leave_word_of_uncaught_errors()
             with explaining(explain):
                 status = run_program(program, machine)
+        if status and lifeline.is_ours:  # a fork of the program comes this way too
+            _end(set(psutil.Process().children()) - older)
+            if explain:
+                _repeat_first_error(lifeline.folder)
     finally:
-        if os.getpid() == first.pid:  # a fork of the program comes this way too
-            try:
-                if status == 0:
-                    lifeline.truncate(0)
-                else:
-                    _end(set(first.children()) - older)
-                    if explain:
-                        _repeat_first_error(folder)
-            finally:
-                _lifelines.pop().close()
-                shutil.rmtree(folder, ignore_errors=True)
+        lifeline.let_go(succeeded=status == 0)
     return status
 
 
 def _pass_on(patches: Patches, folder: Path, machine: str) -> None:
     search_path = [os.path.dirname(startup.__file__), os.environ.get("PYTHONPATH")]
     variables = {
+        **{name: os.environ.get(name, value) for name, value in loopback.DEFAULTS.items()},
         startup.MACHINE: machine,
         startup.FOLDER: str(folder),
         "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
@@ -79,24 +114,6 @@ def _pass_on(patches: Patches, folder: Path, machine: str) -> None:
         else:
             patches.callback(os.environ.pop, name, None)
         os.environ[name] = value
-
-
-def _make_lifeline(folder: Path) -> BinaryIO:
-    lifeline = (folder / startup.LIFELINE).open("wb", buffering=0)
-    lifeline.write(b"%d" % os.getpid())
-    if sys.platform != "win32":
-        fcntl.flock(lifeline, fcntl.LOCK_EX)
-    _lifelines.append(lifeline)
-    return lifeline
-
-
-def _join_after_fork() -> None:
-    """A fork shares the lock, and would keep it after the run was killed."""
-    if _lifelines:
-        while _lifelines:
-            _lifelines.pop().close()
-        startup.hold_lifeline()
-        os.register_at_fork(after_in_child=startup.hold_lifeline)
 
 
 def _end(children: Iterable[psutil.Process]) -> None:
@@ -143,7 +160,3 @@ def _repeat_first_error(folder: Path) -> None:
     print(*traceback.format_list(frames), word["error"], sep="", file=sys.stderr)
     for line in word["note"]:
         print(line, file=sys.stderr)
-
-
-if sys.platform != "win32":
-    os.register_at_fork(after_in_child=_join_after_fork)
