@@ -35,6 +35,18 @@ def test_a_grandchild_has_the_machine_and_sees_its_own_share_of_it(write, run_he
     assert (dict(os.environ), sys.excepthook) == before
 
 
+def test_a_mac_s_child_is_on_a_mac(write, run_here):
+    source = """
+        import subprocess, sys, torch
+        print(torch.ones(1, device="mps").device, torch.cuda.is_available(), flush=True)
+        if not sys.argv[1:]:
+            subprocess.run([sys.executable, __file__, "child"])
+    """
+    write("train.py", source)
+    status, out, err = run_here("--mps", "train.py")
+    assert (status, out.splitlines(), err) == (0, ["mps:0 False"] * 2, "")
+
+
 def test_a_child_without_torch_loads_next_to_nothing(write, run_here, tmp_path, monkeypatch):
     write("site/sitecustomize.py", "whose = 'the user'")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))

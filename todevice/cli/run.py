@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--gpus", type=int, default=1, metavar="N", help="default: 1; 0 is a laptop"
     )
+    parser.add_argument("--mps", action="store_true", help="a Mac: an Apple GPU, and no CUDA")
     parser.add_argument("--card", metavar="NAME", help="a real card to simulate, such as T4")
     parser.add_argument("--memory", metavar="SIZE", help="per GPU (default: the card's, or 16GiB)")
     parser.add_argument(
@@ -62,6 +63,7 @@ def main(arguments: argparse.Namespace) -> int:
         "memory": arguments.memory,
         "card": arguments.card,
         "compute": not arguments.no_compute,
+        "mps": arguments.mps,
     }
     try:
         return run(program, machine_options, explain=not arguments.no_explain)
