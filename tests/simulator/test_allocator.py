@@ -58,7 +58,7 @@ def succeeds(function, *args):
 @settings(derandomize=True, database=None, deadline=None, max_examples=60)
 @given(steps)
 def test_blocks_tile_their_segments_and_the_counters_add_up(steps):
-    allocator, live = Allocator(0, CAPACITY), []
+    allocator, live = Allocator(torch.device("cuda:0"), CAPACITY), []
     for action, size, stream in steps:
         if action == "allocate":
             foreseen = succeeds(allocator.require_room, size, int(stream))

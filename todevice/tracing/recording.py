@@ -14,16 +14,17 @@ import torch
 
 from todevice.simulator.hardware.allocator import Allocator
 from todevice.simulator.hardware.clock import Activity, Clock, Limit, StreamKey
+from todevice.simulator.hardware.kinds import CUDA, KINDS
 from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.interrupts import WholeBlock
 from todevice.simulator.lines import Line, LineFinder
-from todevice.tracing import real_cuda
+from todevice.tracing import real_gpu
 from todevice.tracing.kernels import KernelSums
 from todevice.tracing.timing import ModelledTime
 
 MOST_POINTS = 4096
 Device = torch.device | str | None
-Pool = Allocator | real_cuda.RealAllocator
+Pool = Allocator | real_gpu.RealAllocator
 
 
 class Span(NamedTuple):
@@ -122,7 +123,7 @@ class Traffic:
 
 
 def _matches(wanted: Device) -> Callable[[str], bool]:
-    """A bare `cuda` stands for every GPU."""
+    """A bare `cuda` or `mps` stands for every GPU of that kind."""
     if wanted is None:
         return lambda name: True
     device = torch.device(wanted)
@@ -138,10 +139,11 @@ class Recording:
         # Modelled time, from the start of the recording.
         self.cpu_working, self.cpu_launching, self.cpu_waiting = Lane(), Lane(), Lane()
         self.card = ""
+        self.kind = CUDA
         self._timing = ModelledTime()
         self.stream_lanes: dict[tuple[str, StreamKey], Lane] = defaultdict(Lane)
         self.kernels = KernelSums()
-        self.saw_real_cuda = False
+        self.saw_real_gpu = False
         self._used = False
         self._offset = 0.0
         self._clock: Clock | None = None
@@ -186,7 +188,7 @@ class Recording:
     @property
     def peak_memory(self) -> Count:
         """The most bytes allocated on any one GPU, including what was there at the start."""
-        return self.peak_memory_on("cuda")
+        return max(map(self.peak_memory_on, KINDS))
 
     def peak_memory_on(self, device: torch.device | str) -> Count:
         uses = [use for use in self.memory_uses if _matches(device)(use.device)]
@@ -233,11 +235,11 @@ class Recording:
             pools: list[Pool] = []
             if Machine.running:
                 pools += [gpu.allocator for gpu in Machine.running.gpus]
-            elif torch.cuda.is_available():
-                pools += stack.enter_context(real_cuda.watching())
+            elif kind := real_gpu.kind_present():
+                pools += stack.enter_context(real_gpu.watching(kind))
             self._at_start = {pool: pool.allocated for pool in pools}
             if not Clock.observers:
-                (Machine.running.clock if Machine.running else real_cuda.CLOCK).catch_up()
+                (Machine.running.clock if Machine.running else real_gpu.CLOCK).catch_up()
             Clock.observers.append(self._on_activity)
             stack.callback(Clock.observers.remove, self._on_activity)
             Allocator.observers.append(self._on_allocation)
@@ -247,7 +249,7 @@ class Recording:
     def _sum_up(self) -> None:
         touched = {use.device for use in self.memory_uses}
         for pool, level in self._at_start.items():
-            if level and f"cuda:{pool.index}" not in touched:
+            if level and str(pool.device) not in touched:
                 self._use_of(pool, level)
         for pool, use in self._uses.items():
             use.end = pool.allocated
@@ -256,7 +258,7 @@ class Recording:
 
     def _use_of(self, pool: Pool, level: int) -> MemoryUse:
         if pool not in self._uses:
-            self._uses[pool] = MemoryUse(f"cuda:{pool.index}", self._at_start.get(pool, level))
+            self._uses[pool] = MemoryUse(str(pool.device), self._at_start.get(pool, level))
             self.memory_uses.append(self._uses[pool])
         return self._uses[pool]
 
@@ -294,4 +296,5 @@ class Recording:
     def _follow(self, clock: Clock, now: float) -> None:
         """Each machine has a clock of its own. Their times are laid end to end."""
         self._clock, self._offset, self.card = clock, self.time - now, clock.card.name
-        self.saw_real_cuda |= clock is real_cuda.CLOCK
+        self.kind = clock.card.kind
+        self.saw_real_gpu |= clock is real_gpu.CLOCK

@@ -108,8 +108,8 @@ class Allocator:
     observers: ClassVar[list[Callable[[Allocator, int, int], None]]] = []
     small_segment, medium_segment = 2 * MIB, 20 * MIB
 
-    def __init__(self, index: int, capacity: int) -> None:
-        self.index = index
+    def __init__(self, device: torch.device, capacity: int) -> None:
+        self.device = device
         self.capacity = capacity
         self.fraction = 1.0
         self.all, self.small, self.large = Ledger(), Ledger(), Ledger()
@@ -315,8 +315,8 @@ class Allocator:
             )
         limit = f"{format_size(int(self.capacity * self.fraction))} allowed; "
         return torch.OutOfMemoryError(
-            f"CUDA out of memory. Tried to allocate {format_size(segment)}. GPU {self.index} has "
-            f"a total capacity of {format_size(self.capacity)} of which "
+            f"CUDA out of memory. Tried to allocate {format_size(segment)}. GPU "
+            f"{self.device.index} has a total capacity of {format_size(self.capacity)} of which "
             f"{format_size(self.capacity - self.reserved)} is free. Including non-PyTorch memory, "
             f"this process has {format_size(self.reserved)} memory in use. "
             f"{limit if self.fraction < 1 else ''}Of the allocated memory "

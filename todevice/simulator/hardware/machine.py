@@ -93,7 +93,7 @@ class Gpu:
         self.index = index
         self.slot = slot  # its number before CUDA_VISIBLE_DEVICES renumbers
         self.device = torch.device(self.kind.name, index)
-        self.allocator = self.kind.allocator(index, machine.memory)
+        self.allocator = self.kind.allocator(self.device, machine.memory)
         self.generator = GpuGenerator(self.device)
         self.generator.seed()
         self.streams_made = 0

@@ -6,6 +6,8 @@ and by default more than the Mac has, since macOS swaps.
 
 import os
 
+import torch
+
 from todevice.simulator.hardware.allocator import GIB, MIB, Allocator, format_size
 
 WATERMARK = "PYTORCH_MPS_HIGH_WATERMARK_RATIO"
@@ -17,9 +19,9 @@ class UnifiedAllocator(Allocator):
 
     small_segment, medium_segment = 8 * MIB, 32 * MIB
 
-    def __init__(self, index: int, memory: int) -> None:
+    def __init__(self, device: torch.device, memory: int) -> None:
         # These shares give the limits in users' reports from Macs with 8, 16, 32 and 64 GiB.
-        super().__init__(index, memory * 2 // 3 if memory <= 32 * GIB else memory * 3 // 4)
+        super().__init__(device, memory * 2 // 3 if memory <= 32 * GIB else memory * 3 // 4)
         self.fraction = _watermark()
 
     @property

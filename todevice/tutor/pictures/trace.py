@@ -9,6 +9,7 @@ import math
 from itertools import zip_longest
 from typing import Any
 
+from todevice.simulator.hardware.kinds import MPS
 from todevice.tracing import Line, Recording, Route
 from todevice.tracing.recording import Lane, MemoryUse, merged
 from todevice.tutor.pictures import drawing
@@ -142,7 +143,7 @@ def trace_cell(line: str, cell: str) -> Any:
 
 def _direction(route: Route) -> str:
     ends = f"{route.source} -> {route.destination}"
-    if "cpu" not in (route.source, route.destination):
+    if "cpu" not in (route.source, route.destination) or MPS.name in ends:  # pinning is no faster
         return ends
     return f"{ends}, {'pinned' if route.pinned else 'not pinned'}"
 
@@ -209,7 +210,7 @@ def draw_timeline(recording: Recording) -> Picture:
         f"and the CPU waits {several(recording.syncs, 'time')}"
     )
     origin = f"{time_text(total)} in all (card: {recording.card})"
-    if recording.saw_real_cuda:
+    if recording.saw_real_gpu:
         origin = "This ran on a real GPU, but the times come from a model, not from it."
     heading = [*wrapped(counts), *wrapped(origin)]
     shapes = [*paragraph(22, [title], bold=True), *paragraph(22 + LINE, heading, MUTED)]
@@ -266,7 +267,9 @@ def _lanes(recording: Recording) -> list[tuple[str, Lane, str]]:
     for stream in streams:
         # Real streams have arbitrary ids, so they are numbered here.
         others = [other for other in streams if other[0] == stream[0] and other[1]]
-        name = f"cuda:{stream[0]}" + (f" stream {others.index(stream) + 1}" if stream[1] else "")
+        name = f"{recording.kind}:{stream[0]}" + (
+            f" stream {others.index(stream) + 1}" if stream[1] else ""
+        )
         for kind, verb, tone in (("copy", "copies", drawing.COPY), ("kernel", "computes", GPU)):
             lane = recording.stream_lanes.get((kind, stream), Lane())
             lanes.append((f"{name} {verb}", lane, tone.strong))

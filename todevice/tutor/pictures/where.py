@@ -13,8 +13,8 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 import executing
-import torch
 
+from todevice.simulator.hardware.kinds import KINDS, Kind, is_gpu
 from todevice.tutor.pictures import drawing
 from todevice.tutor.pictures.drawing import LINE, Picture, across, rect, text, wide
 from todevice.tutor.pictures.placement import Badge, Placed, locate
@@ -52,7 +52,9 @@ def where(*values: object, **named: object) -> Picture:
         raise TypeError("where() needs something to draw, as in where(model, batch)")
     names = _argument_names(sys._getframe(1), values)
     found, remarks = locate([*zip(names, values, strict=True), *named.items()])
-    lanes = _arrange(found, has_gpu=torch.cuda.device_count() > 0)
+    lanes = _arrange(
+        found, next((kind for kind in KINDS.values() if kind.module.device_count()), None)
+    )
     advice = [badge.advice for lane in lanes for card in lane.cards if (badge := card.badge)]
     notes = [*dict.fromkeys(filter(None, advice)), *remarks]
     return _draw(lanes, notes)
@@ -77,11 +79,11 @@ def _global_name(value: object, caller: FrameType) -> str | None:
     return next((name for name in names if not name.startswith("_")), None)
 
 
-def _arrange(found: list[Placed], has_gpu: bool) -> list[DeviceLane]:
+def _arrange(found: list[Placed], kind: Kind | None) -> list[DeviceLane]:
     """The CPU's lane comes first. A lane is drawn for it and for one GPU even if they are empty."""
     by_device = {"cpu": [], **_grouped(found, lambda each: each.device)}
-    if has_gpu and not any(device.startswith("cuda") for device in by_device):
-        by_device["cuda:0"] = []
+    if kind and not any(map(is_gpu, by_device)):
+        by_device[f"{kind}:0"] = []
     order = sorted(by_device, key=lambda name: (name != "cpu", name.split(":")[0], len(name), name))
     return [_lane(device, by_device[device]) for device in order]
 

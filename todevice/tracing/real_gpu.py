@@ -13,12 +13,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch._C import DispatchKey
 from torch._ops import OpOverload
 from torch.overrides import TorchFunctionMode
 
 from todevice.simulator.hardware.allocator import Allocator
 from todevice.simulator.hardware.cards import card_like, card_named
 from todevice.simulator.hardware.clock import Clock, StreamKey
+from todevice.simulator.hardware.kinds import CUDA, KINDS, MPS, Kind, is_gpu
 from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.hardware.residence import tensors_in
 from todevice.simulator.operators import host
@@ -35,11 +37,19 @@ from todevice.simulator.patches import Original, Patches
 CLOCK = Clock(card_named(None))
 
 _INDEXING = {"index", "_unsafe_index", "index_put", "_index_put_impl", "_unsafe_index_put"}
+_ONLY_STREAM = (0, 0)
 _CPU = torch.device("cpu")
 _FROM_DATA = (torch.tensor, torch.as_tensor, torch.asarray, torch.Tensor.new_tensor)
 
 
+def kind_present() -> Kind | None:
+    """The kind of the real computer's GPUs. Ask while no machine is simulated."""
+    return next((kind for kind in KINDS.values() if kind.module.is_available()), None)
+
+
 def _stream_of(device: torch.device) -> StreamKey:
+    if KINDS[device.type].is_built_in:
+        return _ONLY_STREAM
     return device.index, torch._C._cuda_getCurrentStream(device.index)[0]
 
 
@@ -80,7 +90,7 @@ def _account(operator: Operator, args: Args, kwargs: Kwargs, result: Any) -> Non
     """Tell the clock about an operator that has just run."""
     name = operator.name
     inputs, outputs = tensors_in((*args, *kwargs.values())), tensors_in([result])
-    device = next((tensor.device for tensor in outputs + inputs if tensor.is_cuda), None)
+    device = next((tensor.device for tensor in outputs + inputs if is_gpu(tensor.device)), None)
     if device is None:
         if name != "lift_fresh":
             charge_cpu(CLOCK, operator, args, kwargs, inputs, outputs)
@@ -90,7 +100,7 @@ def _account(operator: Operator, args: Args, kwargs: Kwargs, result: Any) -> Non
     elif name in ("_to_copy", "copy") and len({t.device for t in inputs + outputs}) > 1:
         source = inputs[name == "copy"]
         blocks = not operator.bind(args, kwargs)["non_blocking"]
-        nbytes = bytes_crossing(source, result, source.is_cuda, not blocks)
+        nbytes = bytes_crossing(source, result, is_gpu(source.device), not blocks)
         _copy(source.device, result.device, nbytes, blocks, _is_pinned(source, result))
     else:
         if name in _INDEXING:
@@ -111,7 +121,7 @@ class _ListReads(TorchFunctionMode):
         if Machine.running is None and func in _FROM_DATA:
             lists = [arg for arg in args if isinstance(arg, (list, tuple))]
             for element in tensors_in(lists):
-                if element.is_cuda:
+                if is_gpu(element.device):
                     _wait("item", _stream_of(element.device))
         return func(*args, **(kwargs or {}))
 
@@ -134,7 +144,7 @@ def _key(stream: Any = None) -> StreamKey:
 
 
 def _device_waited(index: int | None = None) -> None:
-    index = torch.cuda.current_device() if index is None else index
+    index = torch.accelerator.current_device_index() if index is None else index
     CLOCK.wait("synchronize", (index, 0), CLOCK.idle_at(index))
 
 
@@ -154,7 +164,7 @@ def _stream_follows(event: Any, stream: Any = None) -> None:
 
 
 def _printed(tensor: torch.Tensor, **_: Any) -> None:
-    if tensor.is_cuda and tensor.numel():
+    if is_gpu(tensor.device) and tensor.numel():
         _wait("print", _stream_of(tensor.device))
 
 
@@ -162,25 +172,33 @@ def _printed(tensor: torch.Tensor, **_: Any) -> None:
 class RealAllocator:
     """The real allocator of one GPU. Its peak is read and never reset: it is the user's."""
 
-    index: int
+    device: torch.device
 
     @property
     def allocated(self) -> int:
         return self.counters()["current"]
 
     def counters(self) -> dict[str, int]:
+        if self.device.type == MPS.name:  # which keeps no history
+            return dict.fromkeys(
+                ("current", "peak", "allocated"), torch.mps.current_allocated_memory()
+            )
         if not torch.cuda.is_initialized():
             return {"current": 0, "peak": 0, "allocated": 0}
-        return torch._C._cuda_memoryStats(self.index)["allocated_bytes"]["all"]
+        return torch._C._cuda_memoryStats(self.device.index)["allocated_bytes"]["all"]
 
 
 def _pools_of(args: Args, kwargs: Kwargs) -> set[RealAllocator]:
     devices = [tensor.device for tensor in tensors_in((*args, *kwargs.values()))]
     devices += [kwargs["device"]] if kwargs.get("device") else []
+    kind = CLOCK.card.kind
+    indices = {
+        0 if kind.is_built_in else device.index for device in devices if device.type == kind.name
+    }
     return {
-        RealAllocator(torch.cuda.current_device() if device.index is None else device.index)
-        for device in devices
-        if device.type == "cuda" and (device.index or 0) < torch.cuda.device_count()
+        RealAllocator(torch.device(kind.name, torch.cuda.current_device() if at is None else at))
+        for at in indices
+        if (at or 0) < kind.module.device_count()
     }
 
 
@@ -188,7 +206,7 @@ def _report_allocations(pool: RealAllocator, before: dict[str, int], fresh: int)
     """`fresh` bytes were allocated just before the operator, out of the mode's sight."""
     after = pool.counters()
     taken = after["allocated"] - before["allocated"]
-    if taken or fresh:
+    if taken > 0 or fresh:
         top = min(before["current"] + taken, after["peak"])
         observer: Any
         for observer in Allocator.observers:
@@ -206,9 +224,12 @@ class _Watcher(EagerMode):
         if Machine.running or not self.is_open or not isinstance(func, OpOverload):
             return func(*args, **kwargs)
         operator = describe(func)
-        if operator.is_implicit:  # in inference mode, `to` and `item` arrive whole
+        # In inference mode, `to` and `item` arrive whole. On mps, `linear` has to stay so.
+        if operator.is_implicit and not (
+            CLOCK.card.kind is MPS and operator.has_kernel(DispatchKey.MPS)
+        ):
             with self.on_this_thread():
-                return func._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
+                return func._op_dk(DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
         before = {pool: pool.counters() for pool in _pools_of(args, kwargs)}
         result = func(*args, **kwargs)
         if before:
@@ -232,27 +253,42 @@ def _real_clock() -> Clock | None:
     return None if Machine.running else CLOCK
 
 
-def _install(patches: Patches) -> None:
+def _watch_mps_waits(patches: Patches) -> None:
+    patches.wrap(torch._C, "_mps_deviceSynchronize", _then(lambda: _device_waited(0)))
+    patches.wrap(torch._C, "_mps_synchronizeEvent", _then(lambda event: _device_waited(0)))
+
+
+def _watch_cuda_waits(patches: Patches) -> None:
     patches.wrap(torch._C, "_cuda_synchronize", _then(_device_waited))
-    patches.wrap(torch._C, "_accelerator_synchronizeDevice", _then(_device_waited))
     patches.wrap(torch.cuda.Stream, "synchronize", _then(lambda s: _wait("synchronize", _key(s))))
     patches.wrap(torch.cuda.Event, "record", _then(_event_recorded))
     patches.wrap(torch.cuda.Event, "synchronize", _then(_event_waited))
     patches.wrap(torch.cuda.Event, "wait", _then(_stream_follows))
+
+
+def _install(patches: Patches, kind: Kind) -> None:
+    if kind is CUDA:
+        CLOCK.card = card_like(torch.cuda.get_device_name())
+        _watch_cuda_waits(patches)
+    else:
+        CLOCK.card = card_like(torch.backends.mps.get_name(), MPS)
+        _watch_mps_waits(patches)
+    patches.wrap(torch._C, "_accelerator_synchronizeDevice", _then(_device_waited))
     patches.wrap(torch._tensor_str, "_str", _then(_printed))
     patches.wrap(threading.Thread, "_bootstrap_inner", _run_with_mode)  # for DataParallel
     patches.set(_WATCHER, is_open=True)
 
 
 @contextmanager
-def watching() -> Iterator[list[RealAllocator]]:
+def watching(kind: Kind) -> Iterator[list[RealAllocator]]:
     """Nested blocks share one watcher, so that nothing is reported twice."""
     with ExitStack() as stack:
         if not _WATCHER.is_open:
-            CLOCK.card = card_like(torch.cuda.get_device_name())
             patches = stack.enter_context(Patches())
-            _install(patches)
+            _install(patches, kind)
             host.time_the_host(patches, _real_clock)
             stack.enter_context(_ListReads())
         stack.enter_context(_WATCHER.on_this_thread())
-        yield [RealAllocator(index) for index in range(torch.cuda.device_count())]
+        yield [
+            RealAllocator(torch.device(kind.name, at)) for at in range(kind.module.device_count())
+        ]
