@@ -28,6 +28,11 @@ def parse_arguments():
         parser.error("--record needs --on reference or --on gpu: the simulator is what is tested")
     if arguments.record and (arguments.k or arguments.every > 1):
         parser.error("--record stores whole suites, so it does not go with -k or --every")
+    machines = {arguments.on, arguments.against} - {"simulator", None}
+    suited = [suite for suite in SUITES if all((suite == "mac") == (m == "mps") for m in machines)]
+    if not set(arguments.only or ()) <= set(suited):
+        parser.error("the suite mac is for --on mps, and the others are for CUDA")
+    arguments.only = arguments.only or suited
     return arguments
 
 
@@ -53,7 +58,7 @@ def main():
 
     torch.set_num_threads(1)  # The choice of CPU convolution, hence its error, depends on it.
     failed = False
-    for suite in arguments.only or SUITES:
+    for suite in arguments.only:
         if arguments.record:
             record(suite, arguments.on)
             continue

@@ -1,4 +1,4 @@
-"""The three machines that answer cases. Each yields one answer a case, in order.
+"""The machines that answer cases. Each yields one answer a case, in order.
 
 The simulator gives a fresh machine in-process. Real CUDA cannot be reset, so there the cases run
 in children forked from a parent that never touches CUDA, and a child's death costs one case.
@@ -8,11 +8,13 @@ import ctypes
 import faulthandler
 import gc
 import importlib
+import multiprocessing
 import os
 import re
 import signal
 import subprocess
 import sys
+from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -24,6 +26,7 @@ from .case import LEFT_OUT, RAISES, describe_error
 
 REPOSITORY = Path(__file__).parents[2]
 CUDA_PYTHON = "TODEVICE_CUDA_PYTHON"
+MPS_FALLBACK = "PYTORCH_ENABLE_MPS_FALLBACK"
 DEFAULT_MEBIBYTES = 16384
 SECONDS_PER_CASE = 60
 DIED = RAISES + "ProcessDied"
@@ -65,8 +68,11 @@ def on_simulator(cases):
     for case in cases:
         memory = f"{case.mebibytes or DEFAULT_MEBIBYTES}MiB"
         baseline = _baseline(case)
-        with torch_settings_restored(), todevice.simulate(gpus=case.gpus, memory=memory):
-            answer = _answer(case, *baseline)
+        machine = {"mps": True} if case.mps else {"gpus": case.gpus, "memory": memory}
+        with torch_settings_restored():
+            os.environ[MPS_FALLBACK] = str(int(case.falls_back))
+            with todevice.simulate(**machine):
+                answer = _answer(case, *baseline)
         yield answer
 
 
@@ -119,6 +125,22 @@ def on_gpu(cases):
 
     _get_ready_to_fork()
     yield from _in_children(cases, prepare, answer, DIED)
+
+
+def on_mps(cases):
+    """Metal does not survive a fork, and some kernels abort: each case has a new process."""
+    if not torch.backends.mps.is_available():
+        sys.exit(f"{sys.executable} sees no Apple GPU. Try --on simulator --only mac.")
+    for case in cases:
+        with (
+            mock.patch.dict(os.environ, {MPS_FALLBACK: str(int(case.falls_back))}),
+            ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as child,
+        ):
+            try:
+                answer = child.submit(_answer, case).result()
+            except BrokenProcessPool:
+                answer = DIED
+        yield answer
 
 
 def _get_ready_to_fork():
@@ -191,4 +213,9 @@ def reference_command(*python_arguments):
     return ["bash", str(run), python, *python_arguments] if python else None
 
 
-BACKENDS = {"simulator": on_simulator_surviving_crashes, "reference": on_reference, "gpu": on_gpu}
+BACKENDS = {
+    "simulator": on_simulator_surviving_crashes,
+    "reference": on_reference,
+    "gpu": on_gpu,
+    "mps": on_mps,
+}

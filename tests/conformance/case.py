@@ -1,4 +1,4 @@
-"""A case is a question put to a CUDA machine; its answer is one line of text.
+"""A case is a question put to a machine with a GPU; its answer is one line of text.
 
 Text keeps the back ends comparable and the recordings readable. An answer is one of
 `raises TYPE: FIRST LINE`, `left out: REASON`, or a description of a result.
@@ -36,6 +36,9 @@ class Case:
     reference_cannot: str | None = None
     # Names of the answers of a case that gives several, which it joins with tabs.
     parts: tuple[str, ...] = ()
+    # A question for a Mac, and whether that starts with PYTORCH_ENABLE_MPS_FALLBACK=1.
+    mps: bool = False
+    falls_back: bool = False
 
     @property
     def key(self):

@@ -47,6 +47,10 @@ def test_suite_matches_exactly(suite):
     assert not agreement.disagreements, "\n".join([*agreement.disagreements, agreement.figures()])
 
 
+def test_a_mac_gives_the_answers_that_were_written_down():
+    assert_exact(measure("mac", on_simulator))
+
+
 def test_programs_match_to_the_byte():
     assert_exact(measure("programs", on_simulator))
 

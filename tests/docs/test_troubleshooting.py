@@ -25,6 +25,8 @@ MACHINES = {
     "gpus=0": {"gpus": 0},
     "gpus=2": {"gpus": 2},
     "memory=64MiB": {"memory": "64MiB"},
+    "mps": {"mps": True},
+    "mps, memory=64MiB": {"mps": True, "memory": "64MiB"},
     "mkldnn": {},
     "fork": {},
 }

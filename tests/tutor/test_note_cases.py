@@ -304,21 +304,21 @@ SIMULATED_ONLY = {
 CASES = MISTAKES | NEAR_MISSES
 
 
-def failure(script, **names):
+def failure(script, gpu="cuda", **names):
     """Run `script` as a student's file, with `c` on the CPU and `g` on the GPU."""
     import numpy as np
 
     script = textwrap.dedent(script)
     linecache.cache["/home/ada/lesson.py"] = (0, None, script.splitlines(True), "lesson.py")
     names |= {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "np": np}
-    names |= {"c": torch.ones(2, 3), "g": torch.ones(2, 3).cuda(), "device": torch.device("cuda")}
+    names |= {"c": torch.ones(2, 3), "g": torch.ones(2, 3).to(gpu), "device": torch.device(gpu)}
     with pytest.raises(Exception) as caught:
         exec(compile(script, "/home/ada/lesson.py", "exec"), names)
     return caught.value.with_traceback(caught.tb.tb_next)
 
 
-def verify(script, has, lacks=()):
-    error = failure(script)
+def verify(script, has, lacks=(), gpu="cuda"):
+    error = failure(script, gpu)
     before = type(error), str(error)
     with torch._C.DisableTorchFunction():
         _worked_out(error, False)  # with no safety net, so that silence is not a crash

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from . import combinations, dtypes, operators, programs, scripts, statements
+from . import combinations, dtypes, mac, operators, programs, scripts, statements
 
 SUITES = {
     "scripts": scripts.cases,
@@ -13,4 +13,5 @@ SUITES = {
     "dtypes": dtypes.cases,
     "programs": programs.cases,
     "programs-held-out": partial(programs.cases, held_out=True),
+    "mac": mac.cases,
 }

@@ -20,7 +20,7 @@ NEED_COMPUTED_VALUES = {
 }
 
 
-def _run(path):
+def run(path):
     import pytest
 
     try:
@@ -38,7 +38,7 @@ def cases(keyword):
             yield Case(
                 path.stem,
                 "",
-                partial(_run, path),
+                partial(run, path),
                 gpus=int(gpus[1]) if gpus else 1,
                 expected=FINISHES,
                 reference_cannot="needs computed values"

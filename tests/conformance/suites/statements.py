@@ -38,7 +38,7 @@ def _snippets(path):
             yield line, machine
 
 
-def _alternatives(template):
+def alternatives(template):
     pieces = re.split(r"\$\{(.*?)\}", template)
     choices = [piece.split("|") if i % 2 else [piece] for i, piece in enumerate(pieces)]
     return ["".join(chosen) for chosen in itertools.product(*choices)]
@@ -62,10 +62,10 @@ def describe(value):
     return re.sub(r"0x[0-9a-f]{4,}", "0x...", repr(value))
 
 
-def _evaluate(source):
+def _evaluate(source, gpu):
     body = ast.parse(source).body
     last = body.pop().value if isinstance(body[-1], ast.Expr) else ast.Constant(None)
-    names = vocabulary.namespace_for(source)
+    names = vocabulary.namespace_for(source, gpu)
     exec(compile(ast.Module(body, []), "<statement>", "exec"), names)
     last = ast.fix_missing_locations(ast.Expression(last))
     return printable(describe(eval(compile(last, "<statement>", "eval"), names)))
@@ -76,12 +76,12 @@ def _describe_warning(warning):
     return f"{warning.category.__name__}: {printable(text)}".rstrip()
 
 
-def _ask(source):
+def ask(source, gpu="cuda:0"):
     # Otherwise a warning that C++ gives once a process would depend on the cases run before.
     torch.set_warn_always(True)
     try:
         with warnings.catch_warnings(record=True, action="always") as caught:
-            answer = _evaluate(source)
+            answer = _evaluate(source, gpu)
     except Exception as error:
         return describe_error(error)
     finally:
@@ -96,16 +96,16 @@ def cases(keyword):
     for path in sorted(FOLDER.glob("*.txt")):
         for template, machine in _snippets(path):
             variant = " ".join(f"{name}={value}" for name, value in machine.items())
-            for source in _alternatives(template):
+            for source in alternatives(template):
                 group = f"{path.stem}: {printable(source)}"
-                ask, several = partial(_ask, source), USES_A_SECOND_GPU.search(source)
+                asked, several = partial(ask, source), USES_A_SECOND_GPU.search(source)
                 fills_it = machine.get("mebibytes", ROOMY_MEBIBYTES) < ROOMY_MEBIBYTES
                 case = Case(
                     group,
                     variant,
-                    ask,
+                    asked,
                     **{"gpus": 2 if several else 1, **machine},
-                    ask_one_gpu=None if several or fills_it else ask,
+                    ask_one_gpu=None if several or fills_it else asked,
                     needs_fresh_process=path.stem not in LEAVE_NO_STATE,
                 )
                 if keyword in case.name:

@@ -14,6 +14,7 @@ import re
 import threading
 import warnings
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -22,7 +23,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, TensorDataset
 
-_HOMES = {"c": "cpu", "g": "cuda:0", "h": "cuda:1"}
+_CUDA_CHECKPOINT = Path(__file__).parents[1] / "recorded" / "cuda-checkpoint.pt"
 _KINDS = {
     "": lambda: torch.tensor([[1.0, 2.0], [3.0, 4.0]]),
     "0": lambda: torch.tensor(1.0),
@@ -129,11 +130,12 @@ _SHARED += [ones, message, syncs, memory, nbytes, saved, in_thread, under, stepp
 _SHARED += [heads, attend, only, kernels, boxes, quantized]
 
 
-def namespace_for(source):
-    names = {"__name__": "statement", "MiB": 2**20, **_MODULES}
+def namespace_for(source, gpu="cuda:0"):
+    homes = {"c": "cpu", "g": gpu, "h": "cuda:1"}
+    names = {"__name__": "statement", "MiB": 2**20, "CUDA_CHECKPOINT": _CUDA_CHECKPOINT, **_MODULES}
     names |= {thing.__name__: thing for thing in _SHARED}
     for home, kind in sorted(set(re.findall(r"\b([cgh])(0|v|i0|i|m|)\b", source))):
-        names[home + kind] = _KINDS[kind]().to(_HOMES[home])
+        names[home + kind] = _KINDS[kind]().to(homes[home])
     if "ops." in source:
         names["ops"] = importlib.import_module("torchvision.ops")
     torch.default_generator.manual_seed(0)

@@ -1,4 +1,4 @@
-"""`scaled_dot_product_attention` on a GPU: the operators that CUDA would call for it.
+"""`scaled_dot_product_attention` on a GPU: the operators that the GPU would call for it.
 
 C++ would choose among the CPU's kernels. It is replaced in the dispatcher, not in the function
 layer, since that is after autocast and also reaches the call inside `nn.MultiheadAttention`.
@@ -15,6 +15,8 @@ from torch._C import DispatchKey
 from torch.nn.attention import SDPBackend
 
 from todevice.simulator.api.attention_choice import Attention, choose
+from todevice.simulator.hardware.kinds import MPS
+from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import gpu_of, name_of, tensors_in
 from todevice.simulator.patches import Original, Patches
 from todevice.simulator.tracebacks import hidden
@@ -73,6 +75,13 @@ def _math(call: Attention, scale: float | None) -> Tensor:
     )[0]
 
 
+def _on_mps(call: Attention, scale: float | None) -> Tensor:
+    """Its own kernel has no backward, so it is taken only when no gradient is needed."""
+    if call.dropout and not call.needs_gradient:
+        raise NotImplementedError("scaled_dot_product_attention for MPS does not support dropout.")
+    return _math(call, scale)
+
+
 _PATHS = {
     SDPBackend.FLASH_ATTENTION: _flash,
     SDPBackend.EFFICIENT_ATTENTION: _efficient,
@@ -115,8 +124,11 @@ def _on_gpu(
             "is_causal=True"
         )
     mask = attn_mask if attn_mask is None or attn_mask.dim() else attn_mask[None]
-    rest = (mask, dropout_p, is_causal, enable_gqa, torch.cuda.get_device_capability())
+    machine = running_machine()
+    rest = (mask, dropout_p, is_causal, enable_gqa, machine.card.capability)
     call = batched = Attention(query, key, value, *rest)
+    if machine.kind is MPS:
+        return _on_mps(call, scale)
     if query.dim() == key.dim() == value.dim() == 3:
         batched = Attention(query[None], key[None], value[None], *rest)
     backend = choose(batched)

@@ -13,9 +13,11 @@ from torch import Tensor
 
 from todevice.simulator.calls.handlers import handles
 from todevice.simulator.hardware.call import Call
-from todevice.simulator.hardware.machine import with_raw_indices
+from todevice.simulator.hardware.kinds import CUDA
+from todevice.simulator.hardware.machine import running_machine, with_raw_indices
 from todevice.simulator.hardware.residence import (
     Place,
+    device_type_of,
     gpu_of,
     name_of,
     scalar_type_name,
@@ -55,7 +57,7 @@ def _all_on_one_device(call: Call, /, *args: Any, **kwargs: Any) -> Any:
 
 @handles(torch.inner, Tensor.inner)
 def _inner(call: Call, input: Tensor, other: Tensor, **_: Any) -> Tensor:
-    first, second = ("cuda" if gpu_of(tensor) else "cpu" for tensor in (input, other))
+    first, second = (device_type_of(gpu_of(tensor)) for tensor in (input, other))
     if first != second:
         raise RuntimeError(
             f"Expected tensor to have {first} DeviceType, but got tensor with {second} DeviceType "
@@ -75,21 +77,23 @@ def _cdist(call: Call, x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str
         text = "device of X1 ({}) must match device of X2 ({})"
         raise with_raw_indices(text, first.index, second.index)
     if first is not second:
-        kinds = "cuda X2: cpu" if first else "cpu X2: cuda"
+        kinds = f"{device_type_of(first)} X2: {device_type_of(second)}"
         raise RuntimeError(f"X1 and X2 must have the same device type. X1: {kinds}")
     return call.proceed()
 
 
 @handles(F.rms_norm, torch.rms_norm)
 def _rms_norm(call: Call, /, *args: Any, **kwargs: Any) -> Tensor:
-    check_as_wrapper("__fused_rms_norm", zip(("input", "weight"), call.tensors, strict=False))
+    if running_machine().kind is CUDA:
+        check_as_wrapper("__fused_rms_norm", zip(("input", "weight"), call.tensors, strict=False))
     return call.proceed()
 
 
 @handles(F.cosine_similarity)
 def _cosine_similarity(call: Call, x1: Tensor, x2: Tensor, *_: Any, **__: Any) -> Tensor:
-    # Its epsilon is a tensor beside x1, with which the norm of x2 is clamped.
-    check_as_wrapper("clamp_min__Tensor", [("self", x2), ("min", x1)])
+    if running_machine().kind is CUDA:
+        # Its epsilon is a tensor beside x1, with which the norm of x2 is clamped.
+        check_as_wrapper("clamp_min__Tensor", [("self", x2), ("min", x1)])
     return call.proceed()
 
 
@@ -154,7 +158,8 @@ def _batch_norm(
     precision = torch.float32 if input.dtype == torch.float16 else input.dtype
     wanted = (input.shape[1:2].numel(), precision)
     suits_cudnn = (
-        gpu_of(input)
+        (gpu := gpu_of(input))
+        and gpu.kind is CUDA
         and torch.backends.cudnn.enabled
         and input.dim() >= 3
         and input.numel() > input.shape[1]

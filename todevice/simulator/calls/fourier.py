@@ -11,6 +11,8 @@ from torch import Tensor
 
 from todevice.simulator.calls.handlers import handles
 from todevice.simulator.hardware.call import Call
+from todevice.simulator.hardware.kinds import CUDA
+from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import gpu_of
 from todevice.simulator.operators.kernels import FOURIER, check_signal_sizes
 from todevice.simulator.operators.operator import EagerMode, describe
@@ -22,7 +24,7 @@ _KINDS = ("fft", "ifft", "rfft", "irfft", "hfft", "ihfft")
 class _CheckingSizes(EagerMode):
     @hidden
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if (operator := describe(func)).name in FOURIER:
+        if (operator := describe(func)).name in FOURIER and running_machine().kind is CUDA:
             check_signal_sizes(operator, args)
         return func(*args, **(kwargs or {}))
 

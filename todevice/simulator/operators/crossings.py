@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from todevice.simulator.hardware.call import Call, thread
-from todevice.simulator.hardware.kinds import KINDS
+from todevice.simulator.hardware.kinds import KINDS, MPS
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import (
     Place,
@@ -20,6 +20,7 @@ from todevice.simulator.hardware.residence import (
     tensors_in,
 )
 from todevice.simulator.operators.launch import launch, run_on_cpu
+from todevice.simulator.operators.mps.kernels import refuse_wide
 from todevice.simulator.operators.operator import Args, Kwargs, Operator, describe
 from todevice.simulator.operators.placeholders import run_without_values
 from todevice.simulator.operators.races import copy_in_order
@@ -100,6 +101,8 @@ def _to_copy(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
         return result
     if place is not None:
         place.require_health()
+        if place.kind is MPS:
+            refuse_wide([kwargs.get("dtype") or source.dtype])
         require_room(place, operator, args, kwargs, [source])
     non_blocking = bool(kwargs.get("non_blocking"))
 

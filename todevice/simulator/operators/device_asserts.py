@@ -31,9 +31,9 @@ _SCATTER = (
     "operator()",
     'idx_dim >= 0 && idx_dim < index_size && "index out of bounds"',
 )
-_LOSSES = ("nll_loss_forward", "nll_loss2d_forward", "nll_loss_backward", "nll_loss2d_backward")
+LOSSES = ("nll_loss_forward", "nll_loss2d_forward", "nll_loss_backward", "nll_loss2d_backward")
 ASSERTIONS = {
-    **dict.fromkeys(_LOSSES, _LABEL),
+    **dict.fromkeys(LOSSES, _LABEL),
     **dict.fromkeys(("embedding", "index_select", "index_add", "_embedding_bag"), _ROW),
     **dict.fromkeys(("_embedding_bag_forward_only", "index_copy", "index_fill"), _ROW),
     **dict.fromkeys(("index", "index_put", "_index_put_impl", "take", "put"), _INDEX),
@@ -47,7 +47,11 @@ ASSERTIONS = {
 }
 
 
-def _harmless(operator: Operator, args: Args) -> Args:
+def is_bad_value(error: Exception) -> bool:
+    return _BAD_VALUE.search(str(error)) is not None
+
+
+def harmless(operator: Operator, args: Args) -> Args:
     if operator.name == "multinomial":
         return torch.ones_like(args[0]), *args[1:]
     if operator.name == "binary_cross_entropy":
@@ -69,9 +73,9 @@ def run_deferring_bad_values(
     try:
         return run(args, kwargs)
     except (IndexError, RuntimeError) as error:
-        if not _BAD_VALUE.search(str(error)):
+        if not is_bad_value(error):
             raise
-    result = run(_harmless(operator, args), kwargs)
+    result = run(harmless(operator, args), kwargs)
     file, kernel, condition = ASSERTIONS[operator.name]
     machine.failed_assertion = machine.failed_assertion or (
         f"aten/src/ATen/native/cuda/{file}: {kernel}: block: [0,0,0], thread: [0,0,0] "

@@ -50,15 +50,6 @@ def _not_implemented(name: str, tensor: torch.Tensor) -> NotImplementedError:
     return NotImplementedError(f"\"{name}\" not implemented for '{scalar_type_name(tensor)}'")
 
 
-def _through_float32(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
-    """Half precision is many times slower on a CPU, and GPUs accumulate in float32 as well."""
-    dtype = args[0].dtype
-    if dtype not in _HALF or operator.written or any(t.dtype != dtype for t in tensors_in(args)):
-        return operator.run(*args, **kwargs)
-    result = operator.run(*tree_map_only(torch.Tensor, torch.Tensor.float, args), **kwargs)
-    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(dtype), result)
-
-
 def _product_with_out_dtype(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
     """Only cuBLAS can multiply in half precision and keep the float32 sums."""
     *operands, dtype = args
@@ -79,7 +70,7 @@ def _matrix_product(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
     if factors[0].dtype == factors[1].dtype in (torch.bool, torch.complex32):
         raise _not_implemented(BLAS_KERNELS[operator.name], factors[0])
     try:
-        result = _through_float32(operator, args, kwargs)
+        result = wide_dtypes.through_float32(operator, args, kwargs)
     except RuntimeError as error:
         error.args = (str(error).replace("expected m1 and m2", "expected mat1 and mat2"),)
         raise
@@ -97,12 +88,12 @@ def _convolution(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
         raise RuntimeError(
             f"getCudnnDataTypeFromScalarType() not supported for {scalar_type_name(images)}"
         )
-    return _in_cudnn_layout(_through_float32(operator, args, kwargs), images, weight)
+    return _in_cudnn_layout(wide_dtypes.through_float32(operator, args, kwargs), images, weight)
 
 
 @kernel("convolution_backward")
 def _convolution_backward(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
-    *large, bias = _through_float32(operator, args, kwargs)
+    *large, bias = wide_dtypes.through_float32(operator, args, kwargs)
     return *(_in_cudnn_layout(gradient, *args[1:3]) for gradient in large), bias
 
 
@@ -156,7 +147,7 @@ def _fewer_dtypes(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
 
 # These draw random numbers or check indices, and so are not run as other operators are.
 KERNELS |= dict.fromkeys(("rrelu_with_noise", "gather"), wide_dtypes.run)
-KERNELS["sparse_sampled_addmm"] = _through_float32
+KERNELS["sparse_sampled_addmm"] = wide_dtypes.through_float32
 
 
 @kernel("native_layer_norm_backward", "_softmax_backward_data", "_log_softmax_backward_data")

@@ -6,26 +6,37 @@ from typing import Any
 
 import torch
 
+from todevice.simulator.hardware.kinds import MPS
 from todevice.simulator.hardware.machine import Gpu, running_machine
 from todevice.simulator.hardware.order import Access
 from todevice.simulator.hardware.residence import gpu_of, settle_result, tensors_in
-from todevice.simulator.operators import cost, device_asserts, placeholders, races, randomness
+from todevice.simulator.operators import (
+    cost,
+    device_asserts,
+    placeholders,
+    races,
+    randomness,
+    wide_dtypes,
+)
 from todevice.simulator.operators.kernels import BLAS_KERNELS, KERNELS
+from todevice.simulator.operators.mps.kernels import MPS_KERNELS, refuse_wide
+from todevice.simulator.operators.mps.missing import fall_back, missing_kernel
 from todevice.simulator.operators.operator import Args, Kwargs, Operator
 from todevice.simulator.operators.shapes import require_room
 from todevice.simulator.operators.transfers import WAITS_WHEN, wait_name
-from todevice.simulator.operators.wide_dtypes import after_refusal
 
 
 def _compute(gpu: Gpu, operator: Operator, args: Args, kwargs: Kwargs) -> Any:
     run: Callable[[Args, Kwargs], Any]
-    if operator.name in KERNELS:
+    if gpu.kind is MPS:
+        run = functools.partial(MPS_KERNELS.get(operator.name, wide_dtypes.run), operator)
+    elif operator.name in KERNELS:
         run = functools.partial(KERNELS[operator.name], operator)
     else:
         run = lambda args, kwargs: operator.run(*args, **kwargs)  # noqa: E731
     if operator.is_random:
         run = functools.partial(randomness.draw, gpu, run, operator)
-    if operator.name in device_asserts.ASSERTIONS:
+    if operator.name in device_asserts.ASSERTIONS and gpu.kind is not MPS:
         return device_asserts.run_deferring_bad_values(gpu.machine, run, operator, args, kwargs)
     return run(args, kwargs)
 
@@ -38,7 +49,7 @@ def launch(
     inputs: list[torch.Tensor],
     guessed_in: int = 0,
 ) -> Any:
-    name, machine = operator.name, gpu.machine
+    name, machine, is_mps = operator.name, gpu.machine, gpu.kind is MPS
     if operator.launches_nothing:
         gpu.require_access()
         if machine.clock.is_timing:
@@ -47,10 +58,12 @@ def launch(
     gpu.require_health()
     access = None if operator.only_allocates else races.next_access(gpu)
     races.note_operands(machine, access, operator, args, kwargs, inputs)
+    if is_mps and missing_kernel(operator) and all(t.layout == torch.strided for t in inputs):
+        return fall_back(gpu, operator, args, kwargs, inputs)
     if name in WAITS_WHEN and (wait := wait_name(operator, args, kwargs)):
         gpu.synchronize_stream(wait)
         placeholders.warn_of_read(machine)
-    if name in randomness.UNREPEATABLE:
+    if name in randomness.UNREPEATABLE and not is_mps:
         randomness.alert_unrepeatable(operator, args)
     if not operator.written:
         require_room(gpu, operator, args, kwargs, inputs)
@@ -58,7 +71,7 @@ def launch(
     if not machine.computes:
         compute = functools.partial(_compute, gpu, operator, args, kwargs)
         result = placeholders.run_without_values(compute, operator, args, kwargs, inputs)
-    elif operator.is_random or name in device_asserts.ASSERTIONS:
+    elif is_mps or operator.is_random or name in device_asserts.ASSERTIONS:
         result = _compute(gpu, operator, args, kwargs)
     else:
         try:
@@ -67,9 +80,11 @@ def launch(
             else:
                 result = operator.run(*args, **kwargs)
         except NotImplementedError as error:
-            result = after_refusal(error, operator, args, kwargs)
+            result = wide_dtypes.after_refusal(error, operator, args, kwargs)
 
     outputs = [result] if type(result) is torch.Tensor else tensors_in([result])
+    if is_mps and not guessed_in:  # a guess may be a number that C++ would keep on the CPU
+        refuse_wide(output.dtype for output in outputs)
     charge_results(gpu, operator, inputs, outputs, access, guessed_in)
     if machine.clock.is_timing:
         cost.charge_gpu(machine.clock, gpu.stream, operator, args, kwargs, inputs, outputs)

@@ -8,8 +8,8 @@ from torch._ops import HigherOrderOperator, OpOverload
 from torch.utils._pytree import tree_map_only
 
 from todevice.simulator.hardware.call import Call, thread
-from todevice.simulator.hardware.kinds import is_gpu
-from todevice.simulator.hardware.machine import Machine, from_another_machine
+from todevice.simulator.hardware.kinds import CUDA, MPS, is_gpu
+from todevice.simulator.hardware.machine import Machine, from_another_machine, running_machine
 from todevice.simulator.hardware.residence import (
     Place,
     gpu_of,
@@ -18,22 +18,22 @@ from todevice.simulator.hardware.residence import (
     settle_result,
     tensors_in,
 )
-from todevice.simulator.operators import crossings, kernels, placement
+from todevice.simulator.operators import crossings, own_rules, placement
 from todevice.simulator.operators.launch import launch, launch_each, run_on_cpu
+from todevice.simulator.operators.mps import mismatch
 from todevice.simulator.operators.operator import (
     EXPLICIT_KEYS,
     Args,
     EagerMode,
     Kwargs,
     Operator,
-    cuda_kernel,
     describe,
 )
-from todevice.simulator.operators.own_rules import RULES
 from todevice.simulator.operators.shortcut import has_shortcut, launch_directly
 from todevice.simulator.tracebacks import prune
 
 _DETACH = torch.ops.aten.detach.default
+_MIXING_RULES = {CUDA: own_rules.place_of_mixed, MPS: mismatch.place_of_mixed}
 
 
 class DispatchLayer(EagerMode):
@@ -161,20 +161,9 @@ def _dispatch_mixed(
     if operator.name.startswith("_foreach_"):
         return launch_each(operator, args, kwargs, _call_with_rules)
 
-    if operator.name in kernels.CPU_ONLY:
-        kernels.refuse_cpu_only(operator, args, kwargs)
-    bound = operator.bind(args, kwargs)
-    if operator.name in RULES:
-        place = RULES[operator.name](operator, bound)
-    else:
-        kernel = cuda_kernel(operator)
-        if kernel is None:
-            for key in filter(operator.has_kernel, EXPLICIT_KEYS):
-                return _take_apart(operator, key, args, kwargs)
-        elif kernel.checks_devices:
-            placement.check_wrapper_arguments(operator, kernel.wrapper, bound)
-        place = placement.check_elementwise(operator, bound)
-
+    place = _MIXING_RULES[running_machine().kind](operator, operator.bind(args, kwargs))
+    if place is NotImplemented:
+        return _take_apart(operator, next(filter(operator.has_kernel, EXPLICIT_KEYS)), args, kwargs)
     if thread.call:
         for tensor in tensors:
             if gpu_of(tensor) is not place:

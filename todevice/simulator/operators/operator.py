@@ -135,23 +135,24 @@ def _entry_texts() -> dict[str, str]:
     return {text.removeprefix("- func: ").partition("(")[0]: text for text in entries[1:]}
 
 
-def _entry(name: str) -> dict[str, Any]:
+def entry_of(name: str) -> dict[str, Any]:
     text = _entry_texts().get(name)
     return yaml.safe_load(text)[0] if text else {}
 
 
-def _dispatches_to_cuda(entry: dict[str, Any]) -> bool:
+def backends_of(entry: dict[str, Any]) -> set[str]:
+    """The dispatch keys for which an entry names a kernel."""
     keys = {key.strip() for keys in entry.get("dispatch", {}) for key in keys.split(",")}
-    return "CUDA" in keys or "ufunc_inner_loop" in entry
+    return keys | {"CPU", "CUDA"} if "ufunc_inner_loop" in entry else keys
 
 
 @functools.cache
 def cuda_kernel(operator: Operator) -> CudaKernel | None:
     """None for an operator that CUDA runs by calling other operators."""
     name, overload = operator.full_name, operator.overload_name
-    entry = _entry(f"{name}.{overload}" if overload else name)
-    delegate = _entry(entry.get("structured_delegate", ""))
-    if not (_dispatches_to_cuda(entry) or _dispatches_to_cuda(delegate)):
+    entry = entry_of(f"{name}.{overload}" if overload else name)
+    delegate = entry_of(entry.get("structured_delegate", ""))
+    if "CUDA" not in backends_of(entry) | backends_of(delegate):
         return None
     if operator.outs:
         name += "_out"

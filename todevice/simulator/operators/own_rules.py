@@ -10,8 +10,8 @@ from collections.abc import Callable
 import torch
 
 from todevice.simulator.hardware.residence import Place, gpu_of, name_of, tensors_in
-from todevice.simulator.operators import transfers
-from todevice.simulator.operators.operator import Kwargs, Operator
+from todevice.simulator.operators import kernels, transfers
+from todevice.simulator.operators.operator import EXPLICIT_KEYS, Kwargs, Operator, cuda_kernel
 from todevice.simulator.operators.placement import (
     check_as_iterator,
     check_as_wrapper,
@@ -41,6 +41,9 @@ _DECIDING_ARGUMENT = {
     "_pack_padded_sequence": "input",
     "_pack_padded_sequence_backward": "grad",
 }
+# These rules are in code that every kind of GPU shares. The others are CUDA's alone.
+ON_EVERY_GPU = {*_DECIDING_ARGUMENT, "fill", "where", "bernoulli", "masked_fill", "index_fill"}
+ON_EVERY_GPU |= {"index", "_unsafe_index", "index_put", "_index_put_impl", "_unsafe_index_put"}
 
 
 @rule(*_DECIDING_ARGUMENT)
@@ -245,3 +248,17 @@ def _convolution(operator: Operator, bound: Kwargs) -> Place:
         return check_as_iterator([bound["input"]], [bound["bias"]])
     check_as_wrapper(_own_convolution(bound), operands)
     return gpu_of(bound["input"])
+
+
+def place_of_mixed(operator: Operator, bound: Kwargs) -> Place:
+    """Raise, or say where the operator runs. NotImplemented for one that is made of others."""
+    if operator.name in kernels.CPU_ONLY:
+        kernels.refuse_cpu_only(operator, (), bound)
+    if operator.name in RULES:
+        return RULES[operator.name](operator, bound)
+    kernel = cuda_kernel(operator)
+    if kernel is None and any(map(operator.has_kernel, EXPLICIT_KEYS)):
+        return NotImplemented
+    if kernel and kernel.checks_devices:
+        check_wrapper_arguments(operator, kernel.wrapper, bound)
+    return check_elementwise(operator, bound)

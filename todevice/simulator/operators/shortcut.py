@@ -1,7 +1,8 @@
 """What `launch` does, in one pass, for the operators that make up most of a program.
 
-It applies when all operands are on one GPU, the operator has no rule about waits, random numbers or
-bad indices, and nothing is being timed, checked for races or skipped. All else goes the long way.
+It applies when all operands are on one CUDA GPU, the operator has no rule about waits, random
+numbers or bad indices, and nothing is being timed, checked for races or skipped. All else goes the
+long way.
 """
 
 import functools
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from todevice.simulator.hardware.call import thread
 from todevice.simulator.hardware.clock import Clock
+from todevice.simulator.hardware.kinds import CUDA
 from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.hardware.residence import Residence, tensors_in
 from todevice.simulator.lines import current_site
@@ -41,6 +43,8 @@ def launch_directly(machine: Machine, operator: Operator, args: Args, kwargs: Kw
     if Clock.observers or machine.clock.times_everything or machine.order.has_side_streams:
         return NotImplemented
     if call is None or machine.halted or machine.in_bad_fork or not machine.computes:
+        return NotImplemented
+    if machine.kind is not CUDA:
         return NotImplemented
     inputs = tensors_in((*args, *kwargs.values()) if kwargs else args)
     gpu, wholes, most_bytes = None, [], WIDEST_ELEMENT

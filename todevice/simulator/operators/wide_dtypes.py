@@ -85,3 +85,13 @@ def run(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
         return operator.run(*args, **kwargs)
     except NotImplementedError as error:
         return after_refusal(error, operator, args, kwargs)
+
+
+def through_float32(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
+    """Half precision is many times slower on a CPU, and GPUs accumulate in float32 as well."""
+    dtype = args[0].dtype
+    is_half = dtype in (torch.float16, torch.bfloat16)
+    if not is_half or operator.written or any(t.dtype != dtype for t in tensors_in(args)):
+        return operator.run(*args, **kwargs)
+    result = operator.run(*tree_map_only(torch.Tensor, torch.Tensor.float, args), **kwargs)
+    return tree_map_only(torch.Tensor, lambda tensor: tensor.to(dtype), result)

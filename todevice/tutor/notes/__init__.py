@@ -4,8 +4,8 @@ The note is worked out after the error, from the traceback's frames and their so
 nothing until then and is the same on real CUDA. It is added where errors are shown, and not with
 `add_note`, so code that catches the error sees just what PyTorch raised.
 
-This file picks the rule for an error and shows its note. `mismatch`, `hardware` and `misuse` have
-the rules.
+This file picks the rule for an error and shows its note. `mismatch`, `hardware`, `misuse` and `mps`
+have the rules.
 """
 
 import ast
@@ -22,7 +22,7 @@ import torch
 
 from todevice.simulator.lines import is_library
 from todevice.simulator.tracebacks import entries_of, prune
-from todevice.tutor.notes import hardware, mismatch, misuse
+from todevice.tutor.notes import hardware, mismatch, misuse, mps
 from todevice.tutor.notes.frames import Scene, ipython
 from todevice.tutor.notes.text import Note
 
@@ -34,20 +34,30 @@ _MIXED = (
     r"|Expected query, key, and value to have the same device|expected device \S+ but got device"
     r"|masked_fill_: Expected inputs to be on same device"
 )
-_NO_GPU = r"Found no NVIDIA driver|Torch not compiled with CUDA|No CUDA GPUs are available"
 # PyTorch has few exception types, so an error is known by the start of its message.
 _RULES: dict[str, Callable[[Scene], Note | None]] = {
     _MIXED: mismatch.mixed_devices,
-    _NO_GPU: hardware.no_gpu,
+    mismatch.ONLY_ON_MPS: mismatch.mixed_devices,
+    r"Found no NVIDIA driver|No CUDA GPUs are available": hardware.no_gpu,
+    r"Torch not compiled with CUDA": mps.no_cuda,
     r"CUDA error: invalid device ordinal|Invalid device id": hardware.no_such_gpu,
-    r"Attempting to deserialize object on (a )?CUDA": hardware.saved_on_a_missing_gpu,
+    r"Attempting to deserialize object on (a )?CUDA": mps.saved_on_cuda,
     r"CUDA error: device-side assert": hardware.failed_kernel,
     r"CUDA out of memory": hardware.out_of_memory,
-    r"can't convert cuda:\d+ device type tensor to numpy": misuse.numpy_on_a_gpu,
+    r"can't convert (cuda|mps):\d+ device type tensor to numpy": misuse.numpy_on_a_gpu,
     r"can't optimize a non-leaf Tensor": misuse.optimizing_a_copy,
     r"'NoneType' object|unsupported operand type.*'NoneType'": misuse.gradient_of_a_copy,
     r"legacy constructor expects device type": misuse.legacy_constructor,
     r"Invalid device string|Expected one of cpu, cuda": misuse.misspelt_device,
+    r"Cannot convert a (MPS Tensor to float64|float64 Tensor to MPS)": mps.no_float64,
+    r"float64 is not supported on MPS": mps.no_float64,
+    r"Trying to convert ComplexDouble to the MPS|Undefined type ComplexDouble": mps.no_complex128,
+    r"MPS device does not support linear for|Convolution is supported only for": mps.not_a_float,
+    r"Mismatched Tensor types in NNPack": mps.mixed_devices_or_dtypes,
+    r"The operator '\S+' is not currently implemented for the MPS": mps.no_kernel,
+    r"Adaptive pool MPS|LSTM with projections .* MPS|scaled_dot_\w+ for MPS": mps.kernel_limit,
+    r"index -?\d+ is out of bounds": mps.late_index,
+    r"MPS backend out of memory|Invalid buffer size": mps.out_of_memory,
 }
 _INSTALLED = "shows_device_notes"  # an attribute of our hooks, so that none is installed twice
 _is_on = True

@@ -184,7 +184,7 @@ class Scene:
     """
 
     def __init__(self, error: BaseException, message: str, in_check: bool) -> None:
-        self.message, self.in_check = message, in_check
+        self.kind, self.message, self.in_check = type(error), message, in_check
         self.below: list[FrameType] = []
         own: list[tuple[TracebackType, list[FrameType]]] = []  # each with the frames that led to it
         for entry in magics.from_the_cell(entries_of(error)):

@@ -128,18 +128,25 @@ def _is_class_loss(spot: Spot, call: ast.Call) -> bool:
 
 
 def out_of_memory(scene: Scene) -> Note:
-    gpu = re.search(r"GPU (\d+) has", scene.message)
-    held = _holdings(scene, f"cuda:{gpu[1]}") if gpu else []
-    note = Note(fix="use a smaller batch or smaller tensors, and `del` those you no longer need.")
     sizes = re.search(r"allocate ([\d.]+ \w+)\..* capacity of ([\d.]+ \w+)", scene.message)
     if sizes and bytes_in(sizes[1]) > max(bytes_in(sizes[2]), _SHARED_SEGMENT):
-        note.facts = [f"This line asks for {sizes[1]} at once. The whole GPU has {sizes[2]}."]
-        note.fix = "check the shapes on this line, and work on a smaller part at a time."
-        return note
-    if gpu and held:
+        return Note(
+            [f"This line asks for {sizes[1]} at once. The whole GPU has {sizes[2]}."],
+            fix="check the shapes on this line, and work on a smaller part at a time.",
+        )
+    gpu = re.search(r"GPU (\d+) has", scene.message)
+    device = f"cuda:{gpu[1]}" if gpu else ""
+    return what_fills(scene, device, r"([\d.]+ \w+) is allocated by PyTorch")
+
+
+def what_fills(scene: Scene, device: str, in_use_pattern: str) -> Note:
+    """The pattern finds, in the error's message, how much memory tensors hold."""
+    held = _holdings(scene, device)
+    note = Note(fix="use a smaller batch or smaller tensors, and `del` those you no longer need.")
+    if held:
         largest = ", ".join(f"`{name}` ({size_text(size)})" for size, name, _ in held[:3] if size)
-        note.facts = [f"Your largest variables on cuda:{gpu[1]}: {largest}."]
-    in_use = re.search(r"([\d.]+ \w+) is allocated by PyTorch", scene.message)
+        note.facts = [f"Your largest variables on {device}: {largest}."]
+    in_use = re.search(in_use_pattern, scene.message)
     without_graphs = sum(size for size, _, graphs in held if graphs < 2)
     for _, name, graphs in held:
         if graphs > 1 and in_use and without_graphs < bytes_in(in_use[1]) / 2:

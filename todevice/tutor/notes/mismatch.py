@@ -32,11 +32,19 @@ from todevice.tutor.notes.text import Note, spelling
 from todevice.tutor.search import contents, is_a
 
 _THIN_WRAPPERS = ("torch.nn.functional", "torch.functional", "torch._tensor", "torch.overrides")
+# These name one device or none, but a Mac has only two.
+ONLY_ON_MPS = (
+    r"Tensor for argument \w+ is on cpu but expected on mps|Tensor for .* to be on GPU"
+    r"|Placeholder storage has not been allocated on MPS|Passed CPU tensor to MPS op"
+    r"|slow_conv2d_forward_mps: input|Expected \w+\.is_mps\(\) to be true"
+    r"|torch\.cat\(\): all input tensors must be on the same device.*mps"
+)
 _LOOK = "print `.device` of each tensor that this line uses, and move the odd one."
 
 
 def mixed_devices(scene: Scene) -> Note | None:
-    if scene.message.startswith("Input type") and scene.message.count("torch.cuda.") != 1:
+    on_gpus = re.findall(r"torch\.cuda\.|torch\.mps\.|MPS\w+Type", scene.message)
+    if scene.message.startswith("Input type") and len(on_gpus) != 1:
         return None  # the same words report two dtypes on one device
     for optimizer, _ in scene.running(Optimizer):
         return _optimizer_state(optimizer) or _unsure([])
@@ -86,7 +94,9 @@ def _unsure(facts: list[str]) -> Note:
 
 
 def _devices_named(scene: Scene) -> set[str]:
-    return set(re.findall(r"\bcpu\b|\bcuda:\d+", scene.message))
+    if re.match(ONLY_ON_MPS, scene.message):
+        return {"cpu", "mps:0"}
+    return set(re.findall(r"\bcpu\b|\b(?:cuda|mps):\d+", scene.message))
 
 
 def _could_have_met(scene: Scene, found: list[Operand], devices: list[str]) -> bool:

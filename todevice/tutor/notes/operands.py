@@ -139,7 +139,9 @@ def device_named(spot: Spot, node: ast.AST) -> str | None:
         return f"cuda:{value}"
     if is_tensor(value):
         return device_of(value)
-    return str(value) if type(value) in (str, torch.device) else None
+    if type(value) not in (str, torch.device):
+        return None
+    return "mps:0" if str(value) == "mps" else str(value)
 
 
 def destination(spot: Spot, node: ast.AST) -> str | None:

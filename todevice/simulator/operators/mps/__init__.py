@@ -1,0 +1,1 @@
+"""What an operator does on Apple's GPU, where that is not what it does on CUDA."""
