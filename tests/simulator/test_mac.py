@@ -195,6 +195,13 @@ def test_the_gpu_has_a_generator_of_its_own(mac):
         torch.rand(3, device="mps", generator=torch.Generator())
 
 
+def test_fake_tensors_are_refused_before_they_abort_the_process(mac):
+    with pytest.raises(NotImplementedError, match="move the model and its inputs to the CPU"):
+        torch.export.export(nn.Linear(1, 1).to("mps"), (torch.ones(1, device="mps"),))
+    with pytest.raises(NotImplementedError, match="fake tensors"):
+        FakeTensorMode().from_tensor(torch.ones(1, device="mps"))
+
+
 def test_a_loader_warns_that_it_will_not_pin(mac):
     with pytest.warns(UserWarning, match="not supported on MPS now"):
         assert not next(iter(DataLoader([1], pin_memory=True))).is_pinned()

@@ -11,6 +11,7 @@ import torch
 import torch.distributed
 from torch import nn
 
+from todevice.simulator.hardware.kinds import is_gpu
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import tensors_in
 from todevice.simulator.patches import Original, Patches, set_when_imported
@@ -67,8 +68,8 @@ def _init_for_cpu_module(
 def _fake_cpu_tensor(
     new: Original, /, cls: type, mode: Any, elem: Any, device: Any, *args: Any, **kwargs: Any
 ) -> Any:
-    """A fake tensor would show a `cuda` device to C++, where autograd aborts the process."""
-    if torch.device(device).type == "cuda":
+    """A fake tensor would show a GPU's device to C++, where autograd aborts the process."""
+    if is_gpu(torch.device(device)):
         raise unsupported(*_TRACING)
     return new(cls, mode, elem, device, *args, **kwargs)
 
@@ -76,7 +77,7 @@ def _fake_cpu_tensor(
 def _export_from_the_cpu(export: Original, /, mod: Any, *args: Any, **kwargs: Any) -> Any:
     """Strict export would bury the fake tensor's refusal in an error of the compiler's."""
     weights = list(mod.parameters()) if isinstance(mod, torch.nn.Module) else []
-    if any(tensor.is_cuda for tensor in tensors_in((weights, args))):
+    if any(is_gpu(tensor.device) for tensor in tensors_in((weights, args))):
         raise unsupported(*_TRACING)
     return export(mod, *args, **kwargs)
 
