@@ -11,7 +11,7 @@ from tests.docs.test_troubleshooting import SNIPPET
 from todevice import check
 
 PAGE = (Path(__file__).parents[2] / "docs" / "cheat-sheet.md").read_text(encoding="utf-8")
-MOVE, TRAIN, CHECKPOINT, MEASURE, SPEED, PROFILE, TUNE = SNIPPET.findall(PAGE)
+MOVE, TRAIN, CHECKPOINT, MEASURE, SPEED, PROFILE, TUNE, PORTABLE = SNIPPET.findall(PAGE)
 
 
 @pytest.fixture(autouse=True)
@@ -50,6 +50,16 @@ def test_the_fast_settings_suit_the_card(gpus, card, dtype, request):
         features = run(MOVE, SPEED)["features"]
         assert features.dtype == dtype and features.is_contiguous(memory_format=torch.channels_last)
     assert torch.backends.cuda.matmul.allow_tf32
+
+
+@pytest.mark.parametrize(
+    ("machine", "place"), [({"gpus": 0}, "cpu"), ({"gpus": 1}, "cuda:0"), ({"mps": True}, "mps:0")]
+)
+def test_the_portable_snippet_finds_each_kind_of_device(machine, place):
+    with todevice.simulate(**machine):
+        scores = run(MOVE, PORTABLE)["scores"]
+        check.on_device(scores, place, "scores")
+        assert scores.dtype == (torch.float16 if place == "cuda:0" else torch.float32)
 
 
 def test_training_waits_once_and_copies_only_pinned_batches():

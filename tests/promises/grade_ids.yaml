@@ -62,4 +62,7 @@
   predict_cost_check train_head train_head_check tuning_step tuning_step_check unfreeze
   unfreeze_check keep_best keep_best_check count_guesses count_guesses_check name_photos
   name_photos_check
+15-apple-gpus:
+  setup predict_float64 predict_float64_check since_start since_start_check majority majority_check
+  restore restore_check wait_for wait_for_check predict_habits predict_habits_check fit fit_check
 appendix-tensorflow: ""
