@@ -1,0 +1,40 @@
+"""Operators on the simulated Mac. tests/conformance/mac has what a real one can be asked too."""
+
+import re
+import warnings
+
+import torch
+import torch.nn.functional as F
+
+import todevice
+
+
+def test_the_fallback_warns_once_a_machine_and_a_trace_shows_its_copies(monkeypatch):
+    monkeypatch.setenv("PYTORCH_ENABLE_MPS_FALLBACK", "1")
+    for _ in range(2):
+        with todevice.simulate(mps=True), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            x = torch.rand(4, 8, device="mps", requires_grad=True)
+            with todevice.trace() as trace:
+                x.mode()
+            F.pdist(x).sum().backward()
+            assert x.grad.device.type == "mps"
+        assert [str(each.message)[:25] for each in caught] == ["The operator 'aten::mode'"]
+        assert (trace.count_bytes(to="cpu"), trace.count_bytes(to="mps")) == (128, 16 + 32)
+        assert trace.syncs == 3
+
+
+def test_no_kernel_of_cudas_runs_and_one_hot_does_not_wait():
+    with todevice.simulate(mps=True):
+        x, labels = torch.rand(2, 4, 8, device="mps"), torch.tensor([0, 1], device="mps")
+        layers = [torch.nn.BatchNorm1d(4), torch.nn.LSTM(8, 8), torch.nn.Conv1d(4, 4, 1)]
+        layers = [layer.to("mps") for layer in layers]
+        with todevice.trace() as trace:
+            for layer in layers:
+                layer(x)
+            F.scaled_dot_product_attention(x[None], x[None], x[None])
+            F.one_hot(labels, 2)
+    names = " ".join(group.name for groups in trace.kernels.by_card.values() for group in groups)
+    assert "native_batch_norm" in names
+    assert not re.search("cudnn|mkldnn|flash|efficient", names)
+    assert not trace.syncs
