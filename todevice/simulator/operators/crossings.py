@@ -102,7 +102,7 @@ def _to_copy(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
     if place is not None:
         place.require_health()
         if place.kind is MPS:
-            refuse_wide([kwargs.get("dtype") or source.dtype])
+            refuse_wide(kwargs.get("dtype") or source.dtype)
         require_room(place, operator, args, kwargs, [source])
     non_blocking = bool(kwargs.get("non_blocking"))
 

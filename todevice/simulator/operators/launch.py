@@ -19,7 +19,7 @@ from todevice.simulator.operators import (
     wide_dtypes,
 )
 from todevice.simulator.operators.kernels import BLAS_KERNELS, KERNELS
-from todevice.simulator.operators.mps.kernels import MPS_KERNELS, refuse_wide
+from todevice.simulator.operators.mps.kernels import MPS_KERNELS, check_results
 from todevice.simulator.operators.mps.missing import fall_back, missing_kernel
 from todevice.simulator.operators.operator import Args, Kwargs, Operator
 from todevice.simulator.operators.shapes import require_room
@@ -83,8 +83,8 @@ def launch(
             result = wide_dtypes.after_refusal(error, operator, args, kwargs)
 
     outputs = [result] if type(result) is torch.Tensor else tensors_in([result])
-    if is_mps and not guessed_in:  # a guess may be a number that C++ would keep on the CPU
-        refuse_wide(output.dtype for output in outputs)
+    if is_mps and not guessed_in:
+        check_results(inputs, outputs)
     charge_results(gpu, operator, inputs, outputs, access, guessed_in)
     if machine.clock.is_timing:
         cost.charge_gpu(machine.clock, gpu.stream, operator, args, kwargs, inputs, outputs)

@@ -1,7 +1,6 @@
 """Where the kernels of `mps` differ from the CPU's: dtypes, limits, and bad labels and indices."""
 
 import re
-from collections.abc import Iterable
 from typing import Any
 
 import torch
@@ -9,7 +8,7 @@ import torch.nn.functional as F
 
 from todevice.simulator.hardware.call import thread
 from todevice.simulator.hardware.machine import running_machine
-from todevice.simulator.hardware.residence import tensors_in
+from todevice.simulator.hardware.residence import gpu_of, tensors_in
 from todevice.simulator.operators import device_asserts, wide_dtypes
 from todevice.simulator.operators.kernels import BLAS_KERNELS, KERNELS, Kernel
 from todevice.simulator.operators.mps.mismatch import check_as_linear, check_convolution_types
@@ -28,11 +27,22 @@ _NOT_DIVISIBLE = (
 )
 
 
-def refuse_wide(dtypes: Iterable[torch.dtype]) -> None:
+def refuse_wide(dtype: torch.dtype) -> None:
     """Backward is let off: there a gradient for a CPU tensor is widened before it is sent back."""
-    for dtype in dtypes:
-        if dtype in _TOO_WIDE and not (thread.call and thread.call.is_backward):
-            raise TypeError(_TOO_WIDE[dtype])
+    if dtype in _TOO_WIDE and not (thread.call and thread.call.is_backward):
+        raise TypeError(_TOO_WIDE[dtype])
+
+
+def check_results(inputs: list[torch.Tensor], outputs: list[torch.Tensor]) -> None:
+    """A float64 that is on the GPU already is one that C++ made, taking it for the CPU."""
+    if not any(tensor.dtype in _TOO_WIDE and gpu_of(tensor) for tensor in inputs):
+        for tensor in outputs:
+            refuse_wide(tensor.dtype)
+
+
+def _bincount(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
+    counts = operator.run(*args, **kwargs)
+    return counts.float() if counts.dtype == torch.float64 else counts
 
 
 def _matrix_product(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
@@ -114,6 +124,7 @@ _LOOK_UPS = """index index_put _index_put_impl embedding index_select index_add 
     scatter_add scatter_reduce"""
 MPS_KERNELS: dict[str, Kernel] = {
     **dict.fromkeys(BLAS_KERNELS, _matrix_product),
+    "bincount": _bincount,
     "convolution": _convolution,
     "convolution_backward": wide_dtypes.through_float32,
     **dict.fromkeys(("_adaptive_avg_pool2d", "adaptive_max_pool2d"), _adaptive_pool),

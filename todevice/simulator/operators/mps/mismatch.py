@@ -18,7 +18,7 @@ from todevice.simulator.operators.operator import (
     entry_of,
 )
 from todevice.simulator.operators.own_rules import ON_EVERY_GPU, RULES
-from todevice.simulator.operators.placement import check_elementwise, is_cpu_scalar
+from todevice.simulator.operators.placement import check_elementwise
 
 NO_PLACEHOLDER = "Placeholder storage has not been allocated on MPS device!"
 # Kernels written in Metal. The rest are taken to be graphs that Apple's MPSGraph compiles.
@@ -116,6 +116,8 @@ def place_of_mixed(operator: Operator, bound: Kwargs) -> Place:
         tensors = tensors_in((bound | {"lr": None}).values())
     elif not _has_kernel(operator) and any(map(operator.has_kernel, EXPLICIT_KEYS)):
         return NotImplemented
-    if all(gpu_of(tensor) or (name in _METAL and is_cpu_scalar(tensor)) for tensor in tensors):
+    if name in _METAL:  # it takes a number by value, and never reads an empty tensor
+        tensors = [tensor for tensor in tensors if tensor.dim() and tensor.numel()]
+    if all(map(gpu_of, tensors)):
         return gpu
     raise RuntimeError("Passed CPU tensor to MPS op" if name in _METAL else NO_PLACEHOLDER)

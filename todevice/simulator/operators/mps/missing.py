@@ -8,11 +8,14 @@ from typing import Any
 
 import torch
 
+from todevice.simulator.hardware.call import thread
 from todevice.simulator.hardware.machine import Gpu
 from todevice.simulator.hardware.residence import gpu_of, settle_result, tensors_in
 from todevice.simulator.operators import cost, transfers
 from todevice.simulator.operators.kernels import CPU_ONLY
 from todevice.simulator.operators.operator import Args, Kwargs, Operator, backends_of, entry_of
+
+_WHOLE_SVD = (torch.linalg.svd, torch.svd, torch.Tensor.svd, torch.pca_lowrank)
 
 
 def _lacks_kernel(name: str) -> bool:
@@ -49,8 +52,8 @@ def not_implemented(name: str) -> NotImplementedError:
     )
 
 
-def _falls_back_unasked(operator: Operator, bound: Kwargs) -> str | None:
-    if operator.name == "_linalg_svd" and bound["compute_uv"]:
+def _falls_back_unasked(operator: Operator) -> str | None:
+    if operator.name == "_linalg_svd" and thread.call and thread.call.function in _WHOLE_SVD:
         return "aten::linalg_svd"
     return "aten::embedding_renorm_" if operator.name == "embedding_renorm" else None
 
@@ -60,7 +63,7 @@ def fall_back(
 ) -> Any:
     """Copy the operands to the CPU, compute there and copy back, if that was asked for."""
     machine = gpu.machine
-    name = _falls_back_unasked(operator, operator.bind(args, kwargs))
+    name = _falls_back_unasked(operator)
     if name is None:
         name = str(missing_kernel(operator))
         if not machine.falls_back:
