@@ -22,6 +22,7 @@ CASES = {
     ),
     "a move that is dropped": ("c.to(device)\ntorch.cat([g, c])", ["does not keep the result"]),
     "a move on the line": ("c.to('mps') + c", ["is on mps:0", "`c` is on cpu"]),
+    "a move by number": ("c.to(0) + c", ["is on mps:0"], ["cuda"]),
     "convolution's weight": ("conv = nn.Conv1d(2, 2, 1)\nconv(g)", ["conv.to(device)"]),
     "convolution's input": (CONVOLUTION.format(1), ["x = x.to(device)"]),
     "convolution's large input": (CONVOLUTION.format(16), ["x = x.to(device)"]),

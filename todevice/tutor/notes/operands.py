@@ -136,7 +136,7 @@ def device_named(spot: Spot, node: ast.AST) -> str | None:
             return device_of(spot.value(owner))
     value = spot.value(node)
     if type(value) is int:
-        return f"cuda:{value}"
+        return "mps:0" if torch.backends.mps.is_available() else f"cuda:{value}"
     if is_tensor(value):
         return device_of(value)
     if type(value) not in (str, torch.device):

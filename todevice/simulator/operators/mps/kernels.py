@@ -110,7 +110,7 @@ def _look_up(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
     if not re.match(r"index -?\d+ is out of bounds for dimension \d", text):
         bound = operator.bind(args, kwargs)
         size = args[0].size(bound.get("dim", 0))
-        index = bound.get("index", bound.get("indices"))
+        index = bound["index" if "index" in bound else "indices"]
         text = (
             f"index {int(index[(index < 0) | (index >= size)][0])} is out of bounds for dimension "
             f"with size {size}"
