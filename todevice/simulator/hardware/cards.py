@@ -50,7 +50,8 @@ def _rows() -> dict[str, Card]:
         fields: dict[str, Any] = {
             field: value if isinstance(value, str) else value[0] for field, value in row.items()
         }
-        cards[key] = Card(**fields | {"capability": tuple(fields["capability"])})
+        fields["capability"] = tuple(fields["capability"])
+        cards[key] = Card(**fields)
     return cards
 
 
