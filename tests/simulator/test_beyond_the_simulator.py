@@ -33,9 +33,6 @@ def x(machine):
         ("torch.cuda.memory.MemPool()", "pools"),
         ("torch.cuda.memory._record_memory_history()", "snapshots"),
         ("torch.cuda.utilization()", "driver"),
-        ("torch.distributed.init_process_group('nccl')", "NCCL"),
-        ("torch.distributed.init_process_group(backend='cpu:gloo,cuda:nccl')", "NCCL"),
-        ("torch.nn.parallel.DistributedDataParallel(layer)", "DistributedDataParallel"),
         ("torch.export.export(layer, (x,))", "torch.export"),
         ("torch.export.export(layer, (x,), strict=True)", "torch.export"),
         (

@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import torch
 
 from todevice.simulator.hardware.allocator import Allocator
-from todevice.simulator.hardware.clock import Activity, Clock, Limit, StreamKey
+from todevice.simulator.hardware.clock import OTHER_RANKS, Activity, Clock, Limit, StreamKey
 from todevice.simulator.hardware.kinds import CUDA, KINDS
 from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.interrupts import WholeBlock
@@ -126,6 +126,8 @@ def _matches(wanted: Device) -> Callable[[str], bool]:
     """A bare `cuda` or `mps` stands for every GPU of that kind."""
     if wanted is None:
         return lambda name: True
+    if wanted == OTHER_RANKS:
+        return lambda name: name == OTHER_RANKS
     device = torch.device(wanted)
     if device.type == "cpu" or device.index is None:
         return lambda name: name.partition(":")[0] == device.type

@@ -14,6 +14,7 @@ _LIMITS = {
     "the CPU": "the GPU sits idle while the CPU prepares data or computes",
     "launching": "the GPU finishes its kernels faster than the CPU can send them",
     "copies": "the data takes longer to cross than to use",
+    "communication": "the GPU waits for collectives, or for slower ranks to reach them",
     "memory traffic": "the kernels mostly read and write the GPU's memory",
     "arithmetic": "the kernels keep the GPU's cores at work",
 }

@@ -5,6 +5,7 @@ Python code still checks the arguments and words the errors.
 """
 
 import warnings
+from importlib import import_module
 
 import torch._tensor_str
 
@@ -49,6 +50,8 @@ def install(machine: Machine) -> Patches:
         for own in (devices, streams, mps):
             own.install(patches, machine)
         libraries.install(patches)
+        if torch.distributed.is_available():  # or its classes are not there to build on
+            import_module("todevice.simulator.api.distributed").install(patches, machine)
         if Machine.running is None:
             for part in _SHARED:
                 try:

@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 import torch
-import torch.distributed
 from torch import nn
 
 from todevice.simulator.hardware.kinds import is_gpu
@@ -49,20 +48,6 @@ def _refusing(original: Any, subject: str) -> Any:
     if isinstance(original, type):  # it must stay a class, for annotations and subclasses
         return type(original.__name__, (), {"__init__": hidden(_refusal(subject))})
     return _refusal(subject)
-
-
-def _init_without_nccl(init: Original, /, backend: Any = None, *args: Any, **kwargs: Any) -> None:
-    if "nccl" in str(backend).lower():
-        raise unsupported("NCCL")
-    init(backend or "gloo", *args, **kwargs)
-
-
-def _init_for_cpu_module(
-    init: Original, /, self: Any, module: torch.nn.Module, *args: Any, **kwargs: Any
-) -> None:
-    if any(parameter.is_cuda for parameter in module.parameters()):
-        raise unsupported("DistributedDataParallel", "use nn.DataParallel or real GPUs")
-    init(self, module, *args, **kwargs)
 
 
 def _fake_cpu_tensor(
@@ -138,7 +123,6 @@ def install(patches: Patches) -> None:
         torch._C,
         _cuda_record_memory_history=_refusal(_SNAPSHOTS),
         _cuda_memorySnapshot=_refusal(_SNAPSHOTS),
-        _nccl_version=_refusal("NCCL"),
     )
     building, launching = _refusal("building C++ and CUDA extensions"), _refusal("Triton kernels")
     set_when_imported(patches, "torch.utils.cpp_extension", "", _jit_compile=building)
@@ -146,9 +130,6 @@ def install(patches: Patches) -> None:
     patches.set(torch._C, _cuda_jiterator_compile_and_launch_kernel=_refusal(_KERNELS))
     patches.wrap(torch._subclasses.FakeTensor, "__new__", _fake_cpu_tensor)
     patches.wrap(torch.export, "export", _export_from_the_cpu)
-    if torch.distributed.is_available():
-        patches.wrap(torch.distributed, "init_process_group", _init_without_nccl)
-        patches.wrap(torch.nn.parallel.DistributedDataParallel, "__init__", _init_for_cpu_module)
     patches.set(torch, compile=_compile)
     # `torch.compiler.reset` imports this on seeing CUDA, and a CPU build lacks it.
     if not hasattr(torch._C, "_cuda_CUDAAllocator_AllocatorState"):

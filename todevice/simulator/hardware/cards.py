@@ -29,6 +29,7 @@ class Card:
     cpu_cores: int
     launch: float
     tf32: float = 0  # before capability 8.0 there is none
+    link: float = 0  # a Mac has no second GPU
     device_type: str = CUDA.name
 
     @property

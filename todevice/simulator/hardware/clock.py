@@ -18,9 +18,12 @@ SHORTEST_KERNEL_SECONDS = 2e-6
 COPY_LATENCY_SECONDS = 5e-6
 WAKE_SECONDS = 2**-18  # 4 us, from the end of the awaited work until the CPU runs again
 _TICKS_PER_SECOND = 2**40  # sums of whole ticks are exact, whenever they begin
+OTHER_RANKS = "ranks"  # where a collective's copy goes
 
 StreamKey = tuple[int, int]  # a GPU's index and a stream's id
-Limit = Literal["loading", "the CPU", "launching", "copies", "memory traffic", "arithmetic"]
+Limit = Literal[
+    "loading", "the CPU", "launching", "copies", "communication", "memory traffic", "arithmetic"
+]
 
 
 class Load(NamedTuple):
@@ -114,6 +117,23 @@ class Clock:
         self._report(
             Activity("copy", "copy", "copies", *times, stream, source, destination, nbytes, pinned)
         )
+
+    def ready_for_collective(self, current: StreamKey, stream: StreamKey) -> float:
+        """Launch one in `stream`, behind the `current` stream's work. Return when it can begin."""
+        self.work("collective", self.card.launch / 1e6, "launching")
+        return max(self.now, self.busy_until[current], self.busy_until[stream])
+
+    def collective(
+        self, name: str, stream: StreamKey, source: str, start: float, end: float, nbytes: int
+    ) -> float:
+        """The other ranks have a say in when it ends. Observers see a copy that goes to them."""
+        start = max(start, self.busy_until[stream])
+        end = self.busy_until[stream] = max(start, _ticks(end))
+        times = self.now, start, end
+        self._report(
+            Activity("copy", name, "communication", *times, stream, source, OTHER_RANKS, nbytes)
+        )
+        return end
 
     def mark(self, stream: StreamKey) -> float:
         """Queue an event, and return when the stream will reach it."""

@@ -55,12 +55,17 @@ _TWO_STREAMS = (
     "One stream uses a tensor that another may still be working on.",
     "`second_stream.wait_stream(first_stream)` between them, or an event to wait for.",
 )
+_EARLY_RESULT = (
+    "A tensor is used while an asynchronous collective may still be working on it.",
+    "`work.wait()` between them, on the `work` that the collective returned.",
+)
 
 
 class Queue:
     """One stream's work, numbered from 1."""
 
     def __init__(self) -> None:
+        self.is_for_collectives = False
         self.queued = 0
         self.done = 0  # as far as the CPU knows
         self.polled = 0  # how far it has been asked about
@@ -239,6 +244,7 @@ class Order:
 
     def report(self, earlier: Access, wrote: bool, by_cpu: bool, site: Site = None) -> None:
         kind = _TWO_STREAMS if not by_cpu else _EARLY_DOWNLOAD if wrote else _EARLY_REUSE
+        kind = _EARLY_RESULT if earlier[0].is_for_collectives else kind
         race = Race(kind[0], line_at(earlier[2]), line_at(site or current_site()), kind[1])
         self.first_race = self.first_race or race
         warn_at_users_line(race.describe(), RaceWarning)

@@ -1,13 +1,14 @@
 """Where CUDA's kernels differ from the CPU's, which do the computing."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
 from torch.utils._pytree import tree_map_only
 
 from todevice.simulator.hardware.residence import scalar_type_name, settle, tensors_in
-from todevice.simulator.operators import cudnn_rnn, fused_attention, wide_dtypes
+from todevice.simulator.operators import cudnn_rnn, fused_attention, sync_batch_norm, wide_dtypes
 from todevice.simulator.operators.operator import Args, Kwargs, Operator, describe
 from todevice.simulator.operators.placement import check_convolution_types, no_cuda_kernel
 
@@ -273,6 +274,15 @@ def _softmax(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
     if _is_integral(scores):
         raise _not_implemented("host_softmax", scores)
     return operator.run(scores.float() if half_to_float else scores, dim, False, **kwargs)
+
+
+def _sync_batch_norm(
+    step: Callable[..., Any], operator: Operator, args: Args, kwargs: Kwargs
+) -> Any:
+    return step(*args)
+
+
+KERNELS.update({step.__name__: partial(_sync_batch_norm, step) for step in sync_batch_norm.STEPS})
 
 
 @kernel("cudnn_batch_norm")

@@ -1,0 +1,317 @@
+"""The process group that `init_process_group("nccl")` makes, with NCCL's rules for its tensors.
+
+Its methods are those of torch's C++ class, which sends DDP's own collectives here too.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+from torch.distributed import ReduceOp, distributed_c10d
+
+from todevice.simulator.api.distributed.communicator import (
+    Collective,
+    Communicator,
+    Message,
+    contents,
+)
+from todevice.simulator.api.distributed.work import WorkNCCL
+from todevice.simulator.hardware.machine import running_machine
+from todevice.simulator.hardware.residence import Place, gpu_of, scalar_type_name, tensors_in
+from todevice.simulator.tracebacks import hidden
+
+_NOT_IN_NCCL = (torch.int16, torch.uint16, torch.uint32, torch.uint64)
+_LAYOUTS = (torch.contiguous_format, torch.channels_last, torch.channels_last_3d)
+_OUT_IN = ("output", "input")
+
+
+def _require_dense(*tensors: Tensor) -> None:
+    for tensor in filter(gpu_of, tensors):
+        if tensor.layout != torch.strided:
+            raise ValueError("Tensors must be CUDA and dense")
+        if not any(tensor.is_contiguous(memory_format=layout) for layout in _LAYOUTS):
+            raise ValueError("Tensors must be contiguous")
+
+
+def _require_whole(whole: Tensor, part: Tensor, ranks: int, names: tuple[str, str]) -> None:
+    _require_dense(whole, part)
+    if whole.dtype != part.dtype:
+        raise TypeError("{} tensor must have the same type as {} tensor".format(*names))
+    if whole.numel() != ranks * part.numel():
+        text = "{} tensor size must be equal to world_size times {} tensor size"
+        raise ValueError(text.format(*names))
+
+
+def _reduction(opts: Any, parts: list[Tensor]) -> tuple[Any, str]:
+    """The operation, and the terms on which the ranks must agree."""
+    op = getattr(opts, "reduceOp", opts) or ReduceOp.SUM
+    name = getattr(op, "op", op).name
+    if gpu_of(parts[0]) and name in ("BAND", "BOR", "BXOR"):
+        raise ValueError(f"Cannot use ReduceOp.{name} with NCCL")
+    if name == "AVG" and parts[0].dtype == torch.bool:
+        raise TypeError("Cannot use ReduceOp.AVG with boolean inputs")
+    return op, f" ({name}) of {contents(parts)}"
+
+
+def _collective(describe: Callable[..., Collective]) -> Callable[..., WorkNCCL]:
+    """Make a method of one that only describes its collective. The options come last."""
+
+    @hidden
+    @functools.wraps(describe)
+    def run(group: "ProcessGroupNCCL", *args: Any, **kwargs: Any) -> WorkNCCL:
+        is_async = getattr([None, *args, *kwargs.values()][-1], "asyncOp", True)
+        with torch._C.DisableTorchFunction():
+            return group.communicator.run(describe(group, *args, **kwargs), is_async)
+
+    return run
+
+
+def _together(works: list[WorkNCCL]) -> WorkNCCL:
+    results = [tensor for work in works for tensor in work.result()]
+    return WorkNCCL(results, lambda waits: all(work.wait() for work in works))
+
+
+class ProcessGroupNCCL(dist.ProcessGroup):
+    class Options:
+        def __init__(self, is_high_priority_stream: bool = False) -> None:
+            self.is_high_priority_stream = is_high_priority_stream
+            self._timeout = distributed_c10d.default_pg_nccl_timeout
+
+    supports_splitting = True  # or torch would not connect at once for a `device_id`
+    supports_coalescing = False
+    bound_device_id: Any = None
+    group_name: Any = ""
+    group_desc: Any = ""
+
+    @hidden
+    def __init__(self, store: dist.Store, rank: int, size: int, options: Any) -> None:
+        if not torch.cuda.device_count():
+            raise ValueError("ProcessGroupNCCL is only supported with GPUs, no GPUs found!")
+        super().__init__(rank, size)  # type: ignore[call-arg,arg-type]
+        self.options, self._store, self._used = options, store, set[int]()
+        ranks = list(options.global_ranks_in_group or range(size))
+        self.communicator = Communicator(store, options.group_name, rank, ranks)
+
+    def _place(self, *values: Any) -> Place:
+        first, *others = tensors = tensors_in(values)
+        gpu = gpu_of(first)
+        if gpu is None and torch.device("cpu") not in self._device_types:
+            raise RuntimeError(f"No backend type associated with device type {first.device.type}")
+        if gpu and not all(map(gpu_of, others)):
+            raise ValueError("Tensors must be CUDA and dense")
+        if any(gpu_of(other) is not gpu for other in others):
+            raise ValueError("Expecting all tensors on the same device")
+        if gpu is None:
+            return None
+        gpu.require_health()
+        if self.bound_device_id not in (None, gpu.device):
+            raise dist.DistBackendError(
+                f"Tensor found on device {gpu} but backend constrained to {self.bound_device_id}"
+            )
+        for tensor in tensors:
+            if tensor.dtype in _NOT_IN_NCCL:
+                text = "Input tensor data type is not supported for NCCL process group: "
+                raise TypeError(text + scalar_type_name(tensor))
+        self._used.add(gpu.index)
+        return gpu
+
+    def _reducing(
+        self, name: str, parts: list[Tensor], target: Tensor | None, opts: Any, root: str = ""
+    ) -> Collective:
+        place, (op, terms) = self._place(parts, target), _reduction(opts, parts)
+        part = self.rank() if len(parts) > 1 else 0
+        reduce = functools.partial(self.communicator.transport.reduce, parts, op, target, part)
+        return Collective(name, place, terms + root, "", parts, tensors_in([target]), reduce=reduce)
+
+    def _moving(
+        self, name: str, sends: dict[int, Tensor], receives: dict[int, Tensor], root: str = ""
+    ) -> Collective:
+        reads = list({id(tensor): tensor for tensor in sends.values()}.values())
+        writes = list(receives.values())
+        place, own = self._place(reads, writes), f" of {contents(reads or writes)}"
+        return Collective(name, place, root, own, reads, writes, sends, receives)
+
+    def _to_all(self, tensor: Tensor) -> dict[int, Tensor]:
+        return dict.fromkeys(range(self.size()), tensor)
+
+    def _by_rank(self, tensors: Any) -> dict[int, Tensor]:
+        if len(tensors) != self.size():
+            raise ValueError(
+                f"Expected a list of {self.size()} tensors, one for each rank, not {len(tensors)}"
+            )
+        return dict(enumerate(tensors))
+
+    def _pieces(self, whole: Tensor, rows: list[int] | None = None) -> list[Tensor]:
+        return list(whole.data.split(rows) if rows else whole.data.view(self.size(), -1))
+
+    def _root(self, preposition: str, opts: Any) -> str:
+        return f" {preposition} rank {self.communicator.ranks[opts.rootRank]}"
+
+    @_collective
+    def allreduce(self, tensors: Any, opts: Any = None) -> Collective:
+        [tensor] = tensors_in([tensors])
+        if tensor.is_sparse and self._place(tensor):
+            raise RuntimeError(
+                "NCCL does not support all_reduce with sparse tensors. Please use dense tensors "
+                "instead."
+            )
+        _require_dense(tensor)
+        return self._reducing("all_reduce", [tensor], tensor, opts)
+
+    @_collective
+    def reduce(self, tensors: list[Tensor], opts: Any) -> Collective:
+        _require_dense(*tensors)
+        target = tensors[0] if opts.rootRank == self.rank() else None
+        return self._reducing("reduce", tensors, target, opts, self._root("to", opts))
+
+    @_collective
+    def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> Collective:
+        _require_dense(*outputs)
+        _require_whole(outputs[0], self._by_rank(inputs[0])[self.rank()].contiguous(), 1, _OUT_IN)
+        return self._reducing("reduce_scatter", inputs[0], outputs[0], opts)
+
+    @_collective
+    def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Collective:
+        _require_whole(input, output, self.size(), ("input", "output"))
+        return self._reducing("reduce_scatter", self._pieces(input), output, opts)
+
+    @_collective
+    def broadcast(self, tensors: list[Tensor], opts: Any) -> Collective:
+        _require_dense(*tensors)
+        root, [tensor] = opts.rootRank, tensors
+        sends = self._to_all(tensor) if root == self.rank() else {}
+        return self._moving("broadcast", sends, {root: tensor}, self._root("from", opts))
+
+    @_collective
+    def allgather(self, outputs: Any, inputs: list[Tensor], opts: Any = None) -> Collective:
+        _require_dense(*inputs)
+        return self._moving("all_gather", self._to_all(inputs[0]), self._by_rank(outputs[0]))
+
+    @_collective
+    def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Collective:
+        _require_whole(output, input, self.size(), _OUT_IN)
+        return self._moving("all_gather", self._to_all(input), self._by_rank(self._pieces(output)))
+
+    @_collective
+    def gather(self, outputs: Any, inputs: list[Tensor], opts: Any) -> Collective:
+        _require_dense(*inputs)
+        receives = self._by_rank(outputs[0]) if opts.rootRank == self.rank() else {}
+        return self._moving("gather", {opts.rootRank: inputs[0]}, receives, self._root("to", opts))
+
+    @_collective
+    def scatter(self, outputs: list[Tensor], inputs: Any, opts: Any) -> Collective:
+        _require_dense(*outputs)
+        sends = self._by_rank(inputs[0]) if opts.rootRank == self.rank() else {}
+        return self._moving("scatter", sends, {opts.rootRank: outputs[0]}, self._root("from", opts))
+
+    @_collective
+    def alltoall(self, outputs: list[Tensor], inputs: list[Tensor], opts: Any = None) -> Collective:
+        _require_dense(*outputs, *inputs)
+        return self._moving("all_to_all", self._by_rank(inputs), self._by_rank(outputs))
+
+    @_collective
+    def all_to_all_single(
+        self, output: Tensor, input: Tensor, output_rows: Any, input_rows: Any, opts: Any = None
+    ) -> Collective:
+        _require_dense(output, input)
+        for tensor, rows in ((input, input_rows), (output, output_rows)):
+            if not rows and len(tensor) % self.size():
+                raise RuntimeError("Tensor's dim 0 does not divide equally across group size")
+        sends, receives = self._pieces(input, input_rows), self._pieces(output, output_rows)
+        return self._moving("all_to_all", self._by_rank(sends), self._by_rank(receives))
+
+    @_collective
+    def _barrier(self, opts: Any) -> Collective:
+        if opts.device.type == "cpu" and torch.device("cpu") in self._device_types:
+            return Collective("barrier", None)
+        bound = [self.bound_device_id.index] if self.bound_device_id else []
+        guess = self.communicator.peers.rank % torch.cuda.device_count()
+        gpu = running_machine().gpu([*opts.device_ids, *bound, *sorted(self._used), guess][0])
+        self._used.add(gpu.index)
+        return Collective("barrier", gpu)
+
+    def barrier(self, opts: Any = None) -> WorkNCCL:
+        return self._barrier(opts or dist.BarrierOptions())
+
+    def _message(self, tensor: Tensor, peer: int, is_send: bool) -> WorkNCCL:
+        with torch._C.DisableTorchFunction():
+            gpu = self._place(tensor)
+            _require_dense(tensor.data.permute(tensor.dim_order()))
+            return WorkNCCL([tensor], Message(self.communicator, tensor, gpu, peer, is_send).finish)
+
+    def send(self, tensors: list[Tensor], peer: int, tag: int = 0) -> WorkNCCL:
+        return self._message(tensors[0], peer, is_send=True)
+
+    def recv(self, tensors: list[Tensor], peer: int, tag: int = 0) -> WorkNCCL:
+        return self._message(tensors[0], peer, is_send=False)
+
+    def recv_anysource(self, tensors: list[Tensor], tag: int) -> WorkNCCL:
+        raise NotImplementedError("ProcessGroupNCCL does not support recvAnysource")
+
+    def allreduce_coalesced(self, tensors: list[Tensor], opts: Any = None) -> WorkNCCL:
+        return _together([self.allreduce([tensor], opts) for tensor in tensors])
+
+    def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> WorkNCCL:
+        pairs = zip(outputs, inputs, strict=True)
+        return _together([self.all_gather_single(*pair, opts) for pair in pairs])
+
+    def reduce_scatter_single_coalesced(self, outputs: Any, inputs: Any, opts: Any) -> WorkNCCL:
+        pairs = zip(outputs, inputs, strict=True)
+        return _together([self.reduce_scatter_single(*pair, opts) for pair in pairs])
+
+    # The names before torch 2.13.
+    _allgather_base, _reduce_scatter_base = all_gather_single, reduce_scatter_single
+    allgather_into_tensor_coalesced = all_gather_single_coalesced
+    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    alltoall_base = all_to_all_single
+
+    @hidden
+    def eager_connect_single_device(self, device: torch.device) -> None:
+        self.bound_device_id = device
+        self.communicator.connect(running_machine().gpu(device.index))
+
+    def perform_nocolor_split(self, device: torch.device) -> None:
+        """A new group here needs nothing from the ranks that it leaves out."""
+
+    def _set_sequence_number_for_group(self) -> None:
+        """`Peers` numbers the collectives."""
+
+    @hidden
+    def shutdown(self) -> None:
+        with torch._C.DisableTorchFunction():
+            self.communicator.close()
+
+    def abort(self) -> None:
+        self.communicator.close(says_goodbye=False)
+
+    @property
+    def _device_types(self) -> list[torch.device]:
+        """With "cpu:gloo,cuda:nccl", this one object serves both."""
+        has_gloo = "cpu:" in distributed_c10d._world.pg_backend_config.get(self, "")
+        return [torch.device("cuda"), *[torch.device("cpu")] * has_gloo]
+
+    def _get_backend(self, device: torch.device) -> Any:
+        if torch.device(device.type) not in self._device_types:
+            raise RuntimeError(f"No backend type associated with device type {device.type}")
+        return self
+
+    def _set_group_name(self, name: str) -> None:
+        self.group_name = name
+
+    def _set_group_desc(self, desc: str) -> None:
+        self.group_desc = desc
+
+    def get_group_store(self) -> dist.Store:
+        return self._store
+
+    # C++ asks by these names.
+    def getGroupName(self) -> str:
+        return str(self.group_name)
+
+    def getBackendName(self) -> str:
+        return "nccl"
+
+    _get_backend_name = getBackendName
