@@ -15,7 +15,7 @@ ROOT = Path(__file__).resolve().parents[1]
 LAYERS = {
     "todevice": "simulator tracing tutor launch data course engine grading lab cli __main__",
     "todevice.simulator": (
-        "tracebacks lines patches interrupts hardware operators calls api lifecycle runner"
+        "tracebacks lines patches loopback interrupts hardware operators calls api lifecycle runner"
     ),
 }
 # Only these may import the module, or anything in it.

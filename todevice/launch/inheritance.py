@@ -7,9 +7,8 @@ from importlib import import_module
 from multiprocessing.process import BaseProcess
 from typing import Any
 
-from todevice.launch import loopback
 from todevice.launch.startup.sitecustomize import leave_word
-from todevice.simulator import lifecycle
+from todevice.simulator import lifecycle, loopback
 from todevice.simulator.patches import Original, Patches
 from todevice.tutor import notes
 

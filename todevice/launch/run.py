@@ -18,8 +18,9 @@ from typing import Any
 
 import psutil
 
-from todevice.launch import inheritance, loopback
+from todevice.launch import inheritance
 from todevice.launch.startup import sitecustomize as startup
+from todevice.simulator import loopback
 from todevice.simulator.lifecycle import build_machine
 from todevice.simulator.lines import is_library
 from todevice.simulator.patches import Original, Patches
