@@ -11,7 +11,9 @@ from todevice.tutor.notes.frames import Scene, ipython, quote
 from todevice.tutor.notes.operands import is_tensor, operands
 from todevice.tutor.notes.text import Note
 
-_CHOICE = 'device = torch.accelerator.current_accelerator(check_available=True) or "cpu"'
+_CHOICE = (
+    'device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")'
+)
 _ON_THE_CPU = "do this one step on the CPU: give it `.cpu()` tensors, and move its result back."
 
 
