@@ -40,6 +40,7 @@ from todevice.tutor.checks.fresh import fresh_machine, warnings_as_output
 from todevice.tutor.checks.ranks import Ending, Job
 from todevice.tutor.checks.result import CheckResult, CodeLine
 from todevice.tutor.notes import note_for
+from todevice.tutor.notes.distributed import LOST_A_PEER
 from todevice.tutor.notes.frames import LABELS, file_label
 
 _CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
@@ -53,7 +54,6 @@ _GRACE_SECONDS = 2  # after one rank fails, for the others to get as far as they
 _START_SECONDS = {"fork": 5, "spawn": 120}
 _FAILED, _BEREFT = 1, 75  # a rank's exit statuses
 _KEPT_AS_THEY_ARE = (torch.Tensor, torch.nn.Parameter, torch.device, torch.dtype, torch.Size)
-_LOST_A_PEER = r"(?i)connection (closed|reset)|broken pipe|failed to recv|forcibly closed"
 
 
 def main() -> NoReturn:
@@ -198,7 +198,7 @@ class Rank:
         sys.stdout.flush()
         if failure is None:
             os._exit(0)
-        is_bereft = re.search(_LOST_A_PEER, failure.error)
+        is_bereft = re.match(LOST_A_PEER, failure.error)
         self._report("bereft" if is_bereft else "failed", failure)
         os._exit(_BEREFT if is_bereft else _FAILED)
 
@@ -229,10 +229,10 @@ class Rank:
         assert launcher
         launcher.join(self.job.timeout)
         if launcher.is_alive():
-            stack = traceback.extract_stack(sys._current_frames()[threading.main_thread().ident])
+            frame = sys._current_frames().get(threading.main_thread().ident or 0)
             lines = tuple(
                 CodeLine(file_label(file), number, name, code or "")
-                for file, number, name, code in stack
+                for file, number, name, code in traceback.extract_stack(frame)
                 if file not in (self.job.check_file, "<string>") and not is_library(file)
             )
             self._report("stuck", CheckResult("failed", lines=lines))

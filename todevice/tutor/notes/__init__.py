@@ -4,8 +4,8 @@ The note is worked out after the error, from the traceback's frames and their so
 nothing until then and is the same on real CUDA. It is added where errors are shown, and not with
 `add_note`, so code that catches the error sees just what PyTorch raised.
 
-This file picks the rule for an error and shows its note. `mismatch`, `hardware`, `misuse` and `mps`
-have the rules.
+This file picks the rule for an error and shows its note. `mismatch`, `hardware`, `misuse`, `mps`
+and `distributed` have the rules.
 """
 
 import ast
@@ -22,7 +22,7 @@ import torch
 
 from todevice.simulator.lines import is_library
 from todevice.simulator.tracebacks import entries_of, prune
-from todevice.tutor.notes import hardware, mismatch, misuse, mps
+from todevice.tutor.notes import distributed, hardware, mismatch, misuse, mps
 from todevice.tutor.notes.frames import Scene, ipython
 from todevice.tutor.notes.text import Note
 
@@ -36,11 +36,12 @@ _MIXED = (
 )
 # PyTorch has few exception types, so an error is known by the start of its message.
 _RULES: dict[str, Callable[[Scene], Note | None]] = {
+    **distributed.RULES,
     _MIXED: mismatch.mixed_devices,
     mismatch.ONLY_ON_MPS: mismatch.mixed_devices,
     r"Found no NVIDIA driver|No CUDA GPUs are available": hardware.no_gpu,
     r"Torch not compiled with CUDA": mps.no_cuda,
-    r"CUDA error: invalid device ordinal|Invalid device id": hardware.no_such_gpu,
+    r"Invalid device id": hardware.no_such_gpu,
     r"Attempting to deserialize object on (a )?CUDA": mps.saved_on_cuda,
     r"CUDA error: device-side assert": hardware.failed_kernel,
     r"CUDA out of memory": hardware.out_of_memory,
