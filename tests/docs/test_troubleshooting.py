@@ -17,6 +17,8 @@ import todevice
 PAGE = (Path(__file__).parents[2] / "docs" / "troubleshooting.md").read_text(encoding="utf-8")
 SNIPPET = re.compile(r"^```python\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 IMPORTS, *SNIPPETS = SNIPPET.findall(PAGE)
+(EVERY_RANK,) = [code for code in SNIPPETS if code.startswith("# Every rank\n")]
+SNIPPETS.remove(EVERY_RANK)
 
 pytestmark = pytest.mark.filterwarnings("error::todevice.RaceWarning")
 
@@ -29,6 +31,7 @@ MACHINES = {
     "mps, memory=64MiB": {"mps": True, "memory": "64MiB"},
     "mkldnn": {},
     "fork": {},
+    "ranks": {"gpus": 2},
 }
 MISSING = {
     "cpu-build": torch.backends.cuda.is_built(),
@@ -48,7 +51,7 @@ def read_cases():
     for entry in PAGE.split("\n### ")[1:]:
         text = entry.partition("\n")[0].strip("`")
         machine = "".join(re.findall(r"<!-- machine: (.*) -->", entry))
-        snippets = SNIPPET.findall(entry)
+        snippets = [code for code in SNIPPET.findall(entry) if code != EVERY_RANK]
         for fails, works in zip(snippets[::2], snippets[1::2], strict=True):
             yield Case(text, machine, fails, works)
 
@@ -71,13 +74,20 @@ def case(request, tmp_path, monkeypatch):
         yield request.param
 
 
+def run(case, code):
+    if case.machine == "ranks":
+        todevice.check.ranks(exec, IMPORTS + EVERY_RANK + code, {})
+    else:
+        exec(IMPORTS + code, {})
+
+
 def test_the_failing_snippet_raises_the_heading(case):
     with pytest.raises(Exception, match=re.escape(case.text)):
-        exec(IMPORTS + case.fails, {})
+        run(case, case.fails)
 
 
 def test_the_fix_raises_nothing(case):
-    exec(IMPORTS + case.works, {})
+    run(case, case.works)
     if torch.cuda.is_available():
         torch.cuda.synchronize()  # a device-side assert shows only at a wait
 

@@ -53,8 +53,11 @@ FAULTS = {
         JOIN + SUM, ["same GPU", 'torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))']
     ),
     "the index wrapped round": Fault(JOIN + SUM, ["2 ranks on 1 GPU"], ["set_device"], gpus=1),
-    "older NCCL": alone(
-        SAYS(NCCL + "Duplicate GPU detected : rank 1 and rank 0 both on CUDA device 34000"),
+    "device_id alone": Fault(
+        "dist.init_process_group('nccl', device_id=torch.device(rank))\n" + SUM, ["set_device"]
+    ),
+    "newer NCCL": alone(
+        SAYS(NCCL + "Multiple Ranks are using the same GPU/Partition."),
         ["same GPU", "SLURM_LOCALID"],
         **SLURM,
     ),

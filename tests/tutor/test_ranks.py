@@ -147,6 +147,12 @@ def test_each_way_to_fail(notebook, body, words):
     assert words in shown(notebook, body)
 
 
+def test_a_peer_that_nccl_leaves_waiting_is_not_the_cause(notebook):
+    notebook.run(SETUP.replace('"gloo"', '"nccl", device_id=int(os.environ["RANK"])'))
+    assert "rank 1 of 2" in shown(notebook, "1 / (1 - rank)\ndist.barrier()")
+    assert "Not every rank has reached" in shown(notebook, "rank or dist.barrier()")
+
+
 def test_a_hang_ends_and_gives_each_ranks_line(notebook):
     text = shown(notebook, "if rank:\n    time.sleep(600)\ndist.barrier()", timeout=1.5)
     rows = [row.strip() for row in text.splitlines() if "line" not in row]

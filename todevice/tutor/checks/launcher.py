@@ -30,10 +30,11 @@ from typing import IO, Any, NoReturn
 import numpy as np
 import torch
 
-from todevice.simulator import simulate
+from todevice.simulator import loopback, simulate
 from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.lifecycle import running
 from todevice.simulator.lines import is_library
+from todevice.simulator.patches import Patches
 from todevice.tutor.checks.assertions import CheckFailed, NotAnswered, as_unanswered, attach_result
 from todevice.tutor.checks.compare import describe
 from todevice.tutor.checks.fresh import fresh_machine, warnings_as_output
@@ -45,11 +46,6 @@ from todevice.tutor.notes.frames import LABELS, file_label
 
 _CAN_FORK = sys.platform == "linux"  # macOS's own libraries do not survive it
 _LOOPBACK = "127.0.0.1"
-_FOR_THIS_SYSTEM = {
-    "linux": {"GLOO_SOCKET_IFNAME": "lo"},  # or gloo listens at the computer's public address
-    "darwin": {"GLOO_SOCKET_IFNAME": "lo0"},
-    "win32": {"USE_LIBUV": "0"},  # which its builds of torch may lack
-}.get(sys.platform, {})
 _GRACE_SECONDS = 2  # after one rank fails, for the others to get as far as they can
 _START_SECONDS = {"fork": 5, "spawn": 120}
 _FAILED, _BEREFT = 1, 75  # a rank's exit statuses
@@ -139,7 +135,7 @@ def _variables(job: Job, rank: int, port: int, hosts_store: bool) -> dict[str, s
         for name, value in job.environment.items()
         if name not in torchruns and not name.startswith("SLURM_")
     }
-    return inherited | ours | _FOR_THIS_SYSTEM | (torchruns if job.env is None else job.env[rank])
+    return inherited | ours | loopback.DEFAULTS | (torchruns if job.env is None else job.env[rank])
 
 
 def _wait_for(processes: list[Any], orders: Connection, seconds: float) -> None:
@@ -170,6 +166,7 @@ def _be_rank(job: Job, rank: int, variables: dict[str, str], folder: Path) -> No
     os.environ.update(variables)
     os.chdir(job.directory)
     sys.path[:] = job.path
+    loopback.install(Patches())
     multiprocessing.set_start_method(None, force=True)
     for file, (label, lines) in job.cells.items():
         linecache.cache[file], LABELS[file] = (0, None, lines, file), label

@@ -57,8 +57,12 @@ def shared_gpu(scene: Scene) -> Note:
     ranks, gpus = _number("LOCAL_WORLD_SIZE") or 0, torch.cuda.device_count()
     if ranks > gpus:
         return Note(facts, f"This node runs {ranks} ranks on {gpu_count(gpus)}.", _fewer_ranks())
+    return wrong_gpu(scene, *facts)
+
+
+def wrong_gpu(scene: Scene, *facts: str) -> Note:
     return Note(
-        facts,
+        list(facts),
         'In every process, "cuda" means cuda:0 until the process chooses another GPU.',
         'choose this rank\'s GPU before anything is moved, then write "cuda" and never "cuda:0".',
         f"torch.cuda.set_device({_local_rank(scene)[1]})",
@@ -236,6 +240,7 @@ def different_models(scene: Scene) -> Note:
 
 RULES: dict[str, Callable[[Scene], Note | None]] = {
     r"(?s:NCCL error.*)(Duplicate GPU detected|Multiple Ranks are using the same GPU)": shared_gpu,
+    r"Tensor found on device cuda:0 but backend constrained to": wrong_gpu,
     r"CUDA error: invalid device ordinal|device_id cuda:\d+ is out of range": no_such_gpu,
     r"No backend type associated with device type cpu": cpu_tensor_in_a_collective,
     r"DistributedDataParallel device_ids .* parameters \{device\(type='cpu'\)\}": cpu_module,
