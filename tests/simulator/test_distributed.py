@@ -6,6 +6,7 @@ import warnings
 import pytest
 import torch
 import torch.distributed as dist
+import torch.distributed._functional_collectives as functional
 from torch import nn
 from torch.distributed import ReduceOp
 from torch.distributed.algorithms.ddp_comm_hooks import default_hooks
@@ -54,6 +55,13 @@ def test_collectives_give_their_values():
         dist.all_to_all(pieces := [gpu(0), gpu(0), gpu(0)], list(column.split(1)))
         assert column.tolist() == [rank, 10 + rank, 20 + rank]
         assert torch.cat(pieces).tolist() == [10 * rank + n for n in range(3)]
+
+        assert (functional.all_reduce(gpu(rank), "sum", dist.group.WORLD) + 0).item() == 3
+        with dist._coalescing_manager(device=share.device, async_ops=True) as batch:
+            dist.all_reduce(one := gpu(1))
+            dist.all_reduce(two := gpu(2))
+        batch.wait()
+        assert (one.item(), two.item()) == (3, 6)
 
         dist.all_gather_object(names := [None] * 3, "x" * rank)
         dist.broadcast_object_list(settings := [{"from": rank}], src=1)

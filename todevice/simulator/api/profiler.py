@@ -86,6 +86,8 @@ def _flattened(nodes: list[_Node]) -> Iterator[Any]:
 def _kernel_name(activity: Activity) -> str:
     if activity.kind == "kernel":
         return f"{activity.name.strip('_')}_kernel"
+    if activity.limit == "communication":
+        return f"ncclDevKernel_{activity.name}"
     memory = "Pinned" if activity.pinned else "Pageable"
     if activity.source == "cpu":
         return f"Memcpy HtoD ({memory} -> Device)"

@@ -5,26 +5,26 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch.distributed as dist
 from torch import Tensor
 
 from todevice.simulator.api.distributed.peers import Notice, Peers, Turn, at_users_line, fault
-from todevice.simulator.api.distributed.transport import Parcel, Transport
+from todevice.simulator.api.distributed.transport import Transport
 from todevice.simulator.api.distributed.work import (
     NETWORK_GB_PER_SECOND,
     Queued,
     WorkNCCL,
+    finish,
     node_number,
     ring_seconds,
 )
-from todevice.simulator.api.unsupported import unsupported
 from todevice.simulator.hardware.machine import Gpu, running_machine
 from todevice.simulator.hardware.residence import Place
 
 NCCL_VERSION = (2, 27, 7)
-_MISMATCH = (
+MISMATCH = (
     "The ranks have called collectives that do not match. On real GPUs this hangs, or gives wrong "
     "numbers."
 )
@@ -76,7 +76,7 @@ class Communicator:
         self.name, self.rank, self.ranks = name, rank, ranks
         self.machine, self._node = running_machine(), node_number()
         self.peers: Peers = self.live[0].peers if self.live else Peers(ranks[rank])
-        self.messages: list[Message] = []  # that nobody has waited for yet
+        self.messages: list[Any] = []  # each `Message` that nobody has waited for yet
         self._others = [each for each in ranks if each != ranks[rank]]
         # torchrun's store outlives a group, and still holds the addresses of the one before.
         store = dist.PrefixStore(f"{store.add(f'joined/{rank}', 1)}/", store)
@@ -120,7 +120,7 @@ class Communicator:
 
     def _mismatch(self, notices: list[Notice], detail: str = "") -> dist.DistBackendError:
         doings = (f"calls {notice['doing']}" for notice in notices)
-        return fault(_MISMATCH + detail, dict(zip(self.ranks, doings, strict=True)))
+        return fault(MISMATCH + detail, dict(zip(self.ranks, doings, strict=True)))
 
     def seat(self, gpu: Gpu) -> list[int]:
         """Which GPU of the whole cluster this is, whatever CUDA_VISIBLE_DEVICES calls it."""
@@ -159,7 +159,7 @@ class Communicator:
             nbytes = max(notice["nbytes"] for notice in notices)
             queued.charge(name, all_ready, ring_seconds(name, nbytes, size, self.speed), nbytes)
             self.epoch = queued.end
-        return WorkNCCL(collective.writes, partial(_finish, queued, name))
+        return WorkNCCL(collective.writes, partial(finish, queued, name))
 
     def _require_matching_sizes(self, notices: list[Notice]) -> None:
         for source, notice in enumerate(notices):
@@ -167,76 +167,6 @@ class Communicator:
                 if sent != (room := notices[target]["receives"][source]):
                     ends = f"Rank {self.ranks[source]} sends {sent} to rank {self.ranks[target]}"
                     raise self._mismatch(notices, f"\n{ends}, which expects {room}.")
-
-
-def _finish(queued: Queued | None, name: str, waits: bool) -> bool:
-    if queued and (name == "barrier" or not waits):  # who sees that it has ended has waited for it
-        queued.synchronize(name)
-    elif queued:
-        queued.join()
-    return True
-
-
-class Message:
-    """One end of a send and its recv. Unlike a collective, it meets its peer only in `finish`."""
-
-    def __init__(
-        self, group: Communicator, tensor: Tensor, gpu: Place, peer: int, is_send: bool
-    ) -> None:
-        if peer == group.rank:
-            raise unsupported("a rank that sends to itself", "copy the tensor instead")
-        self._group, self._tensor, self._peer = group, tensor, peer
-        self._queued = gpu and Queued(gpu, [tensor], [] if is_send else [tensor], is_async=True)
-        self._epoch = group.epoch
-        action = "send of {} to rank {}" if is_send else "recv of {} from rank {}"
-        self._notice: Notice = {
-            "terms": contents([tensor]),
-            "doing": at_users_line(action.format(contents([tensor]), group.ranks[peer])),
-            "seat": gpu and group.seat(gpu),
-            "ready": self._queued.ready - self._epoch if self._queued else 0,
-        }
-        source, target = (group.rank, peer) if is_send else (peer, group.rank)
-        channel = f"{group.name}: {source} to {target}"
-        self._turn = group.peers.post(channel, [group.ranks[peer]], self._notice)
-        self._parcels: list[Parcel] | None = None
-        if is_send:  # gloo holds it back until it is asked for
-            self._parcels = group.transport.send(tensor, peer, self._turn.number)
-        group.messages.append(self)
-
-    def _answer(self) -> Notice | None:
-        return self._group.peers.peek(self._group.ranks[self._peer], self._turn)
-
-    def start_receiving(self) -> None:
-        answer = self._answer()
-        if self._parcels is None and answer and answer["terms"] == self._notice["terms"]:
-            receive = self._group.transport.receive
-            self._parcels = receive(self._tensor, self._peer, self._turn.number)
-
-    def finish(self, waits: bool) -> bool:
-        if self in self._group.messages:
-            self._group.peers.listen(0)
-            if not (waits or self._answer()):
-                return False
-            self._deliver()
-        return _finish(self._queued, "send", waits)
-
-    def _deliver(self) -> None:
-        group, own = self._group, self._notice
-        try:
-            [answer] = group.collect(self._turn, [group.ranks[self._peer]], own["doing"])
-        finally:
-            group.messages.remove(self)
-        notices = {group.rank: own, self._peer: answer}
-        if answer["terms"] != own["terms"]:
-            doings = {group.ranks[at]: f"calls {each['doing']}" for at, each in notices.items()}
-            raise fault(_MISMATCH, doings)
-        for parcel in self._parcels or ():
-            parcel.wait()
-        group.require_own_gpus({rank: notice["seat"] for rank, notice in notices.items()})
-        if self._queued:
-            nbytes, all_ready = self._tensor.nbytes, max(own["ready"], answer["ready"])
-            seconds = ring_seconds("send", nbytes, 2, group.speed)
-            self._queued.charge("send", self._epoch + all_ready, seconds, nbytes)
 
 
 def _start_receiving() -> None:

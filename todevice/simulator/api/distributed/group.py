@@ -1,6 +1,6 @@
-"""The process group that `init_process_group("nccl")` makes, with NCCL's rules for its tensors.
+"""The collectives of an NCCL group: what each one sends where, and NCCL's rules for its tensors.
 
-Its methods are those of torch's C++ class, which sends DDP's own collectives here too.
+The methods are those of torch's C++ class, which sends DDP's own collectives here too.
 """
 
 import functools
@@ -10,17 +10,26 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
-from torch.distributed import ReduceOp, distributed_c10d
+from torch.distributed import ReduceOp
+from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
+from todevice.simulator.api.distributed.backend import NcclBackend
 from todevice.simulator.api.distributed.communicator import (
     Collective,
-    Communicator,
-    Message,
     contents,
 )
-from todevice.simulator.api.distributed.work import WorkNCCL
+from todevice.simulator.api.distributed.messages import Message
+from todevice.simulator.api.distributed.work import WorkNCCL, together
+from todevice.simulator.hardware.call import thread
 from todevice.simulator.hardware.machine import running_machine
-from todevice.simulator.hardware.residence import Place, gpu_of, scalar_type_name, tensors_in
+from todevice.simulator.hardware.residence import (
+    Place,
+    gpu_of,
+    scalar_type_name,
+    settle_result,
+    tensors_in,
+)
+from todevice.simulator.operators.layer import DISPATCH_LAYER
 from todevice.simulator.tracebacks import hidden
 
 _NOT_IN_NCCL = (torch.int16, torch.uint16, torch.uint32, torch.uint64)
@@ -64,37 +73,17 @@ def _collective(describe: Callable[..., Collective]) -> Callable[..., WorkNCCL]:
     def run(group: "ProcessGroupNCCL", *args: Any, **kwargs: Any) -> WorkNCCL:
         is_async = getattr([None, *args, *kwargs.values()][-1], "asyncOp", True)
         with torch._C.DisableTorchFunction():
-            return group.communicator.run(describe(group, *args, **kwargs), is_async)
+            if DISPATCH_LAYER not in _get_current_dispatch_mode_stack() and thread.call:
+                # A functional collective: an operator, whose new tensors have no place yet.
+                is_async, place = False, thread.call.likely_place()
+                for tensor in tensors_in(args):
+                    settle_result(tensor, place)
+            return group.started(group.communicator.run(describe(group, *args, **kwargs), is_async))
 
     return run
 
 
-def _together(works: list[WorkNCCL]) -> WorkNCCL:
-    results = [tensor for work in works for tensor in work.result()]
-    return WorkNCCL(results, lambda waits: all(work.wait() for work in works))
-
-
-class ProcessGroupNCCL(dist.ProcessGroup):
-    class Options:
-        def __init__(self, is_high_priority_stream: bool = False) -> None:
-            self.is_high_priority_stream = is_high_priority_stream
-            self._timeout = distributed_c10d.default_pg_nccl_timeout
-
-    supports_splitting = True  # or torch would not connect at once for a `device_id`
-    supports_coalescing = False
-    bound_device_id: Any = None
-    group_name: Any = ""
-    group_desc: Any = ""
-
-    @hidden
-    def __init__(self, store: dist.Store, rank: int, size: int, options: Any) -> None:
-        if not torch.cuda.device_count():
-            raise ValueError("ProcessGroupNCCL is only supported with GPUs, no GPUs found!")
-        super().__init__(rank, size)  # type: ignore[call-arg,arg-type]
-        self.options, self._store, self._used = options, store, set[int]()
-        ranks = list(options.global_ranks_in_group or range(size))
-        self.communicator = Communicator(store, options.group_name, rank, ranks)
-
+class ProcessGroupNCCL(NcclBackend):
     def _place(self, *values: Any) -> Place:
         first, *others = tensors = tensors_in(values)
         gpu = gpu_of(first)
@@ -225,7 +214,7 @@ class ProcessGroupNCCL(dist.ProcessGroup):
 
     @_collective
     def _barrier(self, opts: Any) -> Collective:
-        if opts.device.type == "cpu" and torch.device("cpu") in self._device_types:
+        if opts.device in (None, torch.device("cpu")) and torch.device("cpu") in self._device_types:
             return Collective("barrier", None)
         bound = [self.bound_device_id.index] if self.bound_device_id else []
         guess = self.communicator.peers.rank % torch.cuda.device_count()
@@ -240,7 +229,8 @@ class ProcessGroupNCCL(dist.ProcessGroup):
         with torch._C.DisableTorchFunction():
             gpu = self._place(tensor)
             _require_dense(tensor.data.permute(tensor.dim_order()))
-            return WorkNCCL([tensor], Message(self.communicator, tensor, gpu, peer, is_send).finish)
+            message = Message(self.communicator, tensor, gpu, peer, is_send)
+            return self.started(WorkNCCL([tensor], message.finish))
 
     def send(self, tensors: list[Tensor], peer: int, tag: int = 0) -> WorkNCCL:
         return self._message(tensors[0], peer, is_send=True)
@@ -252,66 +242,18 @@ class ProcessGroupNCCL(dist.ProcessGroup):
         raise NotImplementedError("ProcessGroupNCCL does not support recvAnysource")
 
     def allreduce_coalesced(self, tensors: list[Tensor], opts: Any = None) -> WorkNCCL:
-        return _together([self.allreduce([tensor], opts) for tensor in tensors])
+        return together([self.allreduce([tensor], opts) for tensor in tensors])
 
     def all_gather_single_coalesced(self, outputs: Any, inputs: Any, opts: Any = None) -> WorkNCCL:
         pairs = zip(outputs, inputs, strict=True)
-        return _together([self.all_gather_single(*pair, opts) for pair in pairs])
+        return together([self.all_gather_single(*pair, opts) for pair in pairs])
 
     def reduce_scatter_single_coalesced(self, outputs: Any, inputs: Any, opts: Any) -> WorkNCCL:
         pairs = zip(outputs, inputs, strict=True)
-        return _together([self.reduce_scatter_single(*pair, opts) for pair in pairs])
+        return together([self.reduce_scatter_single(*pair, opts) for pair in pairs])
 
     # The names before torch 2.13.
     _allgather_base, _reduce_scatter_base = all_gather_single, reduce_scatter_single
     allgather_into_tensor_coalesced = all_gather_single_coalesced
     reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
     alltoall_base = all_to_all_single
-
-    @hidden
-    def eager_connect_single_device(self, device: torch.device) -> None:
-        self.bound_device_id = device
-        self.communicator.connect(running_machine().gpu(device.index))
-
-    def perform_nocolor_split(self, device: torch.device) -> None:
-        """A new group here needs nothing from the ranks that it leaves out."""
-
-    def _set_sequence_number_for_group(self) -> None:
-        """`Peers` numbers the collectives."""
-
-    @hidden
-    def shutdown(self) -> None:
-        with torch._C.DisableTorchFunction():
-            self.communicator.close()
-
-    def abort(self) -> None:
-        self.communicator.close(says_goodbye=False)
-
-    @property
-    def _device_types(self) -> list[torch.device]:
-        """With "cpu:gloo,cuda:nccl", this one object serves both."""
-        has_gloo = "cpu:" in distributed_c10d._world.pg_backend_config.get(self, "")
-        return [torch.device("cuda"), *[torch.device("cpu")] * has_gloo]
-
-    def _get_backend(self, device: torch.device) -> Any:
-        if torch.device(device.type) not in self._device_types:
-            raise RuntimeError(f"No backend type associated with device type {device.type}")
-        return self
-
-    def _set_group_name(self, name: str) -> None:
-        self.group_name = name
-
-    def _set_group_desc(self, desc: str) -> None:
-        self.group_desc = desc
-
-    def get_group_store(self) -> dist.Store:
-        return self._store
-
-    # C++ asks by these names.
-    def getGroupName(self) -> str:
-        return str(self.group_name)
-
-    def getBackendName(self) -> str:
-        return "nccl"
-
-    _get_backend_name = getBackendName

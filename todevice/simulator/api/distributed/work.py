@@ -81,6 +81,14 @@ class Queued:
         self.gpu.machine.wait(name, self.stream, self.end, [self._progress])
 
 
+def finish(queued: Queued | None, name: str, waits: bool) -> bool:
+    if queued and (name == "barrier" or not waits):  # who sees that it has ended has waited for it
+        queued.synchronize(name)
+    elif queued:
+        queued.join()
+    return True
+
+
 class WorkNCCL(dist.Work):
     """What an asynchronous call returns. `finish` is called with False to ask without waiting."""
 
@@ -115,3 +123,8 @@ class WorkNCCL(dist.Work):
         future: torch.futures.Future[list[Tensor]] = torch.futures.Future()
         future.set_result(self._results)
         return future
+
+
+def together(works: list[WorkNCCL]) -> WorkNCCL:
+    results = [tensor for work in works for tensor in work.result()]
+    return WorkNCCL(results, lambda waits: all(work.wait() for work in works))
