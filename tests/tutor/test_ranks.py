@@ -163,7 +163,9 @@ def test_a_hang_ends_and_gives_each_ranks_line(notebook):
 
 
 def test_a_demonstration_shows_its_own_line_and_no_verdict(notebook):
-    text = notebook.run("def demo():\n    return 1 / 0\ncheck.ranks(demo, size=1)").shown
+    verdict = notebook.run("def demo():\n    return 1 / 0\ncheck.ranks(demo, size=1)")
+    text = verdict.shown
+    assert verdict.error == f"RankFailed: {text}"
     assert text.startswith("Your code raised an error on rank 0 of 1:")
     assert text.endswith("line 2, in demo\n    return 1 / 0\nZeroDivisionError: division by zero")
 

@@ -12,7 +12,7 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -57,7 +57,7 @@ def run_check(
     sys.setprofile(None)
     failure = None
     with names.lent_to(code, exercise, touched) as swapped:
-        names.namespace[_COMPARED] = compared
+        names.namespace[_COMPARED] = _Comparer(compared)
         try:
             exec(code, names.namespace)
         except BaseException as error:  # an answer's SystemExit too
@@ -121,6 +121,13 @@ def _vet_comparisons(tree: ast.Module) -> ast.Module:
         if isinstance(node, ast.Compare) and any(isinstance(o, ast.Eq | ast.In) for o in node.ops):
             node.left, *node.comparators = map(vetted, [node.left, *node.comparators])
     return ast.fix_missing_locations(tree)
+
+
+class _Comparer(partial):
+    """`check.ranks` copies a function with the globals that it uses. The kernel must stay here."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial, (lambda value: value,)
 
 
 def _equals_anything(value: Any) -> bool:

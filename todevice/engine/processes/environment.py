@@ -62,6 +62,7 @@ GUARDED = (
     "todevice.tutor.checks.budgets",
     "todevice.tutor.checks.compare",
     "todevice.tutor.checks.fresh",
+    "todevice.tutor.checks.launcher",
     "todevice.tutor.checks.ranks",
     "todevice.tutor.checks.result",
     "todevice.tutor.checks.truths",

@@ -182,10 +182,9 @@ def ranks(
     outcome = on_ranks(function, args, size, env, timeout, *_tally.running)
     if not isinstance(outcome, CheckResult):
         return outcome
-    failure = NotAnswered() if outcome.state == "unanswered" else CheckFailed(outcome.details())
+    kind = CheckFailed if any(_tally.running) else RankFailed
+    failure = NotAnswered() if outcome.state == "unanswered" else kind(outcome.details())
     failure.result = outcome
-    if not any(_tally.running):  # a demonstration has nothing to pass
-        vars(failure)["_render_traceback_"] = outcome.details().splitlines
     raise failure
 
 
@@ -356,6 +355,13 @@ class NotAnswered(CheckFailed):
     def __init__(self, message: str = "Write your answer in the cell above and run it.") -> None:
         super().__init__(message)
         self.result = CheckResult("unanswered", message=message)
+
+
+class RankFailed(CheckFailed):
+    """From `ranks` in a demonstration, where there is nothing to pass."""
+
+    def __str__(self) -> str:
+        return self.message
 
 
 def found(failure: CheckFailed, **fields: Any) -> CheckFailed:

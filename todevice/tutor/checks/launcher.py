@@ -183,7 +183,8 @@ class Rank:
         threading.Thread(target=self._watch, daemon=True).start()
         machine = Machine(*self.job.machine) if self.job.machine else None
         failure = None
-        with warnings_as_output(), fresh_machine(running(machine) if machine else nullcontext()):
+        # In this order, so that NCCL's parting complaint about an open group is not shown.
+        with fresh_machine(running(machine) if machine else nullcontext()), warnings_as_output():
             for seed in (random.seed, np.random.seed, torch.manual_seed):
                 seed(self.number)
             try:
