@@ -56,7 +56,8 @@ def test_collectives_give_their_values():
         assert column.tolist() == [rank, 10 + rank, 20 + rank]
         assert torch.cat(pieces).tolist() == [10 * rank + n for n in range(3)]
 
-        assert (functional.all_reduce(gpu(rank), "sum", dist.group.WORLD) + 0).item() == 3
+        if torch.__version__ >= "2.13":  # before, its result is a wrapper that names a real GPU
+            assert (functional.all_reduce(gpu(rank), "sum", dist.group.WORLD) + 0).item() == 3
         with dist._coalescing_manager(device=share.device, async_ops=True) as batch:
             dist.all_reduce(one := gpu(1))
             dist.all_reduce(two := gpu(2))

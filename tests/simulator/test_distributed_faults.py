@@ -52,7 +52,7 @@ def alone():
         ("dist.group.WORLD._allgather_base(ones(3), ones(2))", ValueError, "world_size times"),
         ("dist.all_gather([ones(1), ones(1)], ones(1))", ValueError, "one for each rank"),
         ("dist.recv(ones(1))", RuntimeError, "does not support recvAnysource"),
-        ("dist.monitored_barrier()", ValueError, "only implemented for GLOO"),
+        ("dist.monitored_barrier()", ValueError, "monitored_barrier .* GLOO"),
         ("nn.SyncBatchNorm(1)(torch.ones(2, 1))", ValueError, "input tensor to be on GPU"),
     ],
 )

@@ -18,6 +18,8 @@ NEED_COMPUTED_VALUES = {
     "device_assert_poisons_later_calls",
     "gradient_reaches_cpu_leaf",
 }
+REFERENCE_CANNOT = dict.fromkeys(NEED_COMPUTED_VALUES, "needs computed values")
+REFERENCE_CANNOT["ddp_unused_parameter"] = "needs NCCL"
 
 
 def run(path):
@@ -41,7 +43,5 @@ def cases(keyword):
                 partial(run, path),
                 gpus=int(gpus[1]) if gpus else 1,
                 expected=FINISHES,
-                reference_cannot="needs computed values"
-                if path.stem in NEED_COMPUTED_VALUES
-                else None,
+                reference_cannot=REFERENCE_CANNOT.get(path.stem),
             )

@@ -6,6 +6,7 @@ other ranks' (`peers`), moves its values (`transport`) and puts it on the clock 
 
 import sys
 from datetime import timedelta
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -16,7 +17,7 @@ from todevice.simulator.api.distributed.communicator import NCCL_VERSION, Commun
 from todevice.simulator.api.distributed.group import ProcessGroupNCCL
 from todevice.simulator.hardware.kinds import CUDA
 from todevice.simulator.hardware.machine import Machine
-from todevice.simulator.patches import Patches
+from todevice.simulator.patches import Original, Patches
 
 _NOT_DESTROYED = (
     "WARNING: destroy_process_group() was not called before program exit, which can leak "
@@ -40,6 +41,26 @@ def _end_groups(machine: Machine) -> None:
         dist.destroy_process_group(group)
 
 
+def _unless_simulated(attach: Original, /, group: Any, *args: Any) -> Any:
+    return None if isinstance(group, ProcessGroupNCCL) else attach(group, *args)
+
+
+def _fit_newer_torch(patches: Patches) -> None:
+    """From 2.14, "nccl" names one of several implementations. The first is the one simulated."""
+    if create := getattr(distributed_c10d, "_create_nccl_process_group", None):
+        plugins, plugin = dist.Backend._plugins, dist.Backend._BackendPlugin(create, True)
+        if "NCCL" in plugins:
+            patches.replace_item(plugins, "NCCL", plugin)
+        else:
+            plugins["NCCL"] = plugin
+            patches.callback(plugins.pop, "NCCL")
+    # These monitors would look for a backend in C++.
+    if hasattr(distributed_c10d, "_maybe_attach_flight_recorder"):
+        patches.wrap(distributed_c10d, "_maybe_attach_flight_recorder", _unless_simulated)
+    if hook := getattr(distributed_c10d, "HealthCheckHook", None):
+        patches.wrap(hook, "attach", _unless_simulated)
+
+
 def install(patches: Patches, machine: Machine) -> None:
     has_nccl = machine.kind is CUDA
     timeout = timedelta(minutes=10) if has_nccl else None
@@ -47,6 +68,8 @@ def install(patches: Patches, machine: Machine) -> None:
     if has_nccl:
         for owner in (dist, distributed_c10d):
             patches.add(owner, ProcessGroupNCCL=ProcessGroupNCCL)
+        patches.set(distributed_c10d, _get_split_source=lambda *args: None)  # groups start afresh
+        _fit_newer_torch(patches)
         major, minor, patch = NCCL_VERSION
         patches.set(
             torch._C,

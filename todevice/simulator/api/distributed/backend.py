@@ -56,9 +56,6 @@ class NcclBackend(dist.ProcessGroup):
         self.bound_device_id = device
         self.communicator.connect(running_machine().gpu(device.index))
 
-    def perform_nocolor_split(self, device: torch.device) -> None:
-        """A new group here needs nothing from the ranks that it leaves out."""
-
     def _set_sequence_number_for_group(self) -> None:
         """`Peers` numbers the collectives."""
 
@@ -80,6 +77,8 @@ class NcclBackend(dist.ProcessGroup):
         if torch.device(device.type) not in self._device_types:
             raise RuntimeError(f"No backend type associated with device type {device.type}")
         return self
+
+    get_backend = _get_backend
 
     def _set_group_name(self, name: str) -> None:
         self.group_name = name

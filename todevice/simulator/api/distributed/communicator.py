@@ -81,8 +81,8 @@ class Communicator:
         # torchrun's store outlives a group, and still holds the addresses of the one before.
         store = dist.PrefixStore(f"{store.add(f'joined/{rank}', 1)}/", store)
         self.peers.connect(dist.PrefixStore("peers/", store), ranks)
-        joining = "new_group" if dist.is_initialized() else "init_process_group"
-        nodes = {notice["node"] for notice in self._meet(joining, "", node=self._node)}
+        self._joining = "new_group" if dist.is_initialized() else "init_process_group"
+        nodes = {notice["node"] for notice in self._meet(self._joining, "", node=self._node)}
         link = self.machine.card.link
         self.speed = link if len(nodes) == 1 else min(link, NETWORK_GB_PER_SECOND)
         self.transport = Transport(store, rank, len(ranks))
@@ -133,7 +133,7 @@ class Communicator:
                     raise _duplicate_gpu(rank, other, seat[1])
 
     def connect(self, gpu: Gpu) -> None:
-        notices = self._meet("a connection to device_id", "", seat=self.seat(gpu))
+        notices = self._meet(self._joining, "", seat=self.seat(gpu))
         self.require_own_gpus({rank: notice["seat"] for rank, notice in enumerate(notices)})
 
     def run(self, collective: Collective, is_async: bool) -> WorkNCCL:

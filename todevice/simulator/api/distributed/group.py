@@ -190,6 +190,10 @@ class ProcessGroupNCCL(NcclBackend):
         receives = self._by_rank(outputs[0]) if opts.rootRank == self.rank() else {}
         return self._moving("gather", {opts.rootRank: inputs[0]}, receives, self._root("to", opts))
 
+    def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> WorkNCCL:
+        is_root = opts.rootRank == self.rank()
+        return self.gather([self._pieces(output)] if is_root else [], [input], opts)
+
     @_collective
     def scatter(self, outputs: list[Tensor], inputs: Any, opts: Any) -> Collective:
         _require_dense(*outputs)

@@ -38,7 +38,8 @@ class Turn(NamedTuple):
 def at_users_line(action: str) -> str:
     line = line_at(current_site())
     file = f" of {os.path.basename(line.file)}" if os.path.isfile(line.file) else ""
-    return f"{action}\n    line {line.number}{file}: {line.code}" if line.number else action
+    is_shown = line.number and line.code  # a check's hidden lines have no text
+    return f"{action}\n    line {line.number}{file}: {line.code}" if is_shown else action
 
 
 def fault(problem: str, doings: dict[int, str]) -> DistBackendError:
