@@ -8,6 +8,7 @@ import gc
 import random
 import signal
 import sys
+from unittest import mock
 
 import pytest
 import torch
@@ -108,3 +109,12 @@ def test_the_next_cell_works(work, shell):
     gc.collect()
     assert torch.cuda.memory_allocated() == held
     assert state() == before
+
+
+def test_an_interrupted_start_of_cuda_does_not_reach_the_next_machine():
+    tracker = mock.Mock(**{"get_calls.side_effect": KeyboardInterrupt})
+    interrupting = mock.patch("torch.cuda._lazy_seed_tracker", tracker)
+    with pytest.raises(KeyboardInterrupt), todevice.simulate(), interrupting:
+        torch.cuda.init()
+    with todevice.simulate():
+        assert torch.ones(1, device="cuda").is_cuda

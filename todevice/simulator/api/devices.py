@@ -204,6 +204,7 @@ def install(patches: Patches, machine: Machine) -> None:
         torch.cuda,
         _initialized=False,
         _initialization_lock=threading.Lock(),
+        _tls=threading.local(),  # Ctrl-C can leave a mark there that CUDA is starting
         _queued_calls=[],
         _lazy_seed_tracker=_LazySeedTracker(),
         _cached_device_count=None,
