@@ -65,4 +65,8 @@
 15-apple-gpus:
   setup predict_float64 predict_float64_check since_start since_start_check majority majority_check
   restore restore_check wait_for wait_for_check predict_habits predict_habits_check fit fit_check
+16-distributed:
+  setup join predict_shares predict_shares_check train train_check predict_shared
+  predict_shared_check accuracy accuracy_check careful_step careful_step_check save_weights
+  save_weights_check accumulate accumulate_check from_slurm from_slurm_check
 appendix-tensorflow: ""
