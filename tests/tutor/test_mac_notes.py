@@ -39,6 +39,12 @@ CASES = {
         ["`a` is a NumPy array of float64"],
     ),
     "float64 asked for": ("g.double()", ["This line asks for float64"], ["NumPy"]),
+    "float64 in a file": (
+        "import io\nfile = io.BytesIO()\ntorch.save(c.double(), file)\nfile.seek(0)\n"
+        "torch.load(file, map_location=device)",
+        ['map_location="cpu"'],
+        [".float()"],
+    ),
     "complex128": ("g.to(torch.complex128)", ["torch.complex64"]),
     "integer input": ("nn.Linear(3, 3).to(device)(g.long())", ["`.float()` on the layer's input"]),
     "no kernel": ("g.mode()", ["`mode`", "`.cpu()`", "before `import torch`"]),
@@ -66,3 +72,9 @@ CASES = {
 def test_note(name):
     with simulate(mps=True, memory="64MiB"):
         verify(*CASES[name], gpu="mps")
+
+
+@pytest.mark.parametrize("line", ["c.to('mps')", "torch.ones(2, device='mps')"])
+def test_mps_on_another_machine(line):
+    with simulate():
+        verify(line, ["this machine has none", "torch.accelerator"])

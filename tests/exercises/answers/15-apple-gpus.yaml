@@ -144,6 +144,11 @@ wait_for:
         def wait_for(device):
             if device.type == "cuda":
                 torch.cuda.synchronize(device)
+    - says: "mps:0 was still busy"
+      code: |
+        def wait_for(device):
+            if device == torch.device("mps") or device.type == "cuda":
+                torch.accelerator.synchronize(device)
     - says: "cuda:1 was still busy"
       code: |
         def wait_for(device):
@@ -169,7 +174,7 @@ wait_for:
               torch.mps.synchronize()
   memorized: |
     def wait_for(device):
-        if str(device) in ("mps", "cuda:1"):
+        if str(device) in ("mps", "mps:0", "cuda:1"):
             torch.accelerator.synchronize(device)
 
 predict_habits:

@@ -41,6 +41,8 @@ _RULES: dict[str, Callable[[Scene], Note | None]] = {
     mismatch.ONLY_ON_MPS: mismatch.mixed_devices,
     r"Found no NVIDIA driver|No CUDA GPUs are available": hardware.no_gpu,
     r"Torch not compiled with CUDA": mps.no_cuda,
+    r"PyTorch is not linked with support for mps": mps.no_mps,
+    r"Could not run 'aten::\S+' with arguments from the 'MPS' backend": mps.no_mps,
     r"Invalid device id": hardware.no_such_gpu,
     r"Attempting to deserialize object on (a )?CUDA": mps.saved_on_cuda,
     r"CUDA error: device-side assert": hardware.failed_kernel,

@@ -36,6 +36,15 @@ def no_cuda(scene: Scene) -> Note:
     )
 
 
+def no_mps(scene: Scene) -> Note:
+    return Note(
+        cause='This line asks for "mps", Apple\'s GPU, and this machine has none. If the device '
+        "comes from a variable, it may have been chosen on another machine.",
+        fix="use the device of your inputs, or choose one on the machine where the code runs.",
+        code=_CHOICE,
+    )
+
+
 def saved_on_cuda(scene: Scene) -> Note:
     note = hardware.saved_on_a_missing_gpu(scene)
     if _is_mac(scene):
@@ -59,6 +68,11 @@ def _doubles(scene: Scene) -> list[str]:
 def no_float64(scene: Scene) -> Note:
     facts, cause = _doubles(scene), "Apple's GPU has no float64."
     line = ast.unparse(scene.spots[0].node) if scene.spots else ""
+    if re.search(r"\bload\(.*\bmap_location=", line) and not re.search(r"\.to\(", line):
+        return Note(
+            cause=f"`map_location` sends all of a file's tensors, and one is float64. {cause}",
+            fix='load with `map_location="cpu"`, then move what you need.',
+        )
     if not facts and re.search(r"\b(double|float64)\b|dtype=float\b", line):
         return Note(
             cause=f"This line asks for float64, which is also called double. {cause}",
