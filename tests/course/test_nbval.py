@@ -112,6 +112,8 @@ def test_sanitising_hides_no_result():
     assert sanitized("<F object at 0x7f01ab23>") == sanitized("<F object at 0x000001D2C3>")
     assert sanitized("/a b/12.py:3: UserWarning: x") == sanitized("cell.py:3: UserWarning: x")
     assert sanitized("a.py:3: UserWarning: x") != sanitized("a.py:3: UserWarning: y")
+    assert sanitized("Cell In[15], line 5") == sanitized("Cell In[1], line 5")
+    assert sanitized("Cell In[1], line 5") != sanitized("Cell In[1], line 6")
 
 
 def test_the_test_command_runs_solutions_strictly(built, pytestconfig):
