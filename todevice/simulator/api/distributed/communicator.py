@@ -138,7 +138,7 @@ class Communicator:
 
     def run(self, collective: Collective, is_async: bool) -> WorkNCCL:
         name, gpu, size = collective.name, collective.place, len(self.ranks)
-        queued = gpu and Queued(gpu, collective.reads, collective.writes, is_async)
+        queued = Queued(gpu, collective.reads, collective.writes, is_async) if gpu else None
         notices = self._meet(
             name + collective.terms + ("" if gpu else " on the CPU"),
             collective.own_terms,

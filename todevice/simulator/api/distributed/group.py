@@ -252,12 +252,14 @@ class ProcessGroupNCCL(NcclBackend):
         pairs = zip(outputs, inputs, strict=True)
         return together([self.all_gather_single(*pair, opts) for pair in pairs])
 
-    def reduce_scatter_single_coalesced(self, outputs: Any, inputs: Any, opts: Any) -> WorkNCCL:
+    def reduce_scatter_single_coalesced(
+        self, outputs: Any, inputs: Any, opts: Any = None
+    ) -> WorkNCCL:
         pairs = zip(outputs, inputs, strict=True)
         return together([self.reduce_scatter_single(*pair, opts) for pair in pairs])
 
     # The names before torch 2.13.
     _allgather_base, _reduce_scatter_base = all_gather_single, reduce_scatter_single
-    allgather_into_tensor_coalesced = all_gather_single_coalesced
-    reduce_scatter_tensor_coalesced = reduce_scatter_single_coalesced
+    allgather_into_tensor_coalesced: Any = all_gather_single_coalesced
+    reduce_scatter_tensor_coalesced: Any = reduce_scatter_single_coalesced
     alltoall_base = all_to_all_single

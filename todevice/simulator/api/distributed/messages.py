@@ -19,7 +19,8 @@ class Message:
         if peer == group.rank:
             raise unsupported("a rank that sends to itself", "copy the tensor instead")
         self._group, self._tensor, self._peer = group, tensor, peer
-        self._queued = gpu and Queued(gpu, [tensor], [] if is_send else [tensor], is_async=True)
+        writes = [] if is_send else [tensor]
+        self._queued = Queued(gpu, [tensor], writes, is_async=True) if gpu else None
         self._epoch = group.epoch
         action = "send of {} to rank {}" if is_send else "recv of {} from rank {}"
         self._notice: Notice = {

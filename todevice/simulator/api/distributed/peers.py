@@ -74,7 +74,7 @@ class Peers:
                 if rank < self.rank:
                     self._add(rank, socket.create_connection((LOOPBACK, int(port))))
                     self._sockets[rank].sendall(b"%s%8d" % (theirs, self.rank))
-            listener.settimeout(store.timeout.total_seconds() or None)
+            listener.settimeout(store.timeout.total_seconds() or None)  # type: ignore[attr-defined]
             while strangers - set(self._unread):
                 caller = listener.accept()[0]
                 greeting = caller.recv(len(password) + 8, socket.MSG_WAITALL)

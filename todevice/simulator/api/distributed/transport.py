@@ -107,7 +107,7 @@ class Transport:
             if op == ReduceOp.PREMUL_SUM:
                 flat *= op.__getstate__()[1]
             is_sum = op == ReduceOp.AVG or op == ReduceOp.PREMUL_SUM
-            options = dist.AllreduceOptions()
+            options: Any = dist.AllreduceOptions()
             options.reduceOp = ReduceOp.SUM if is_sum else op
             self._gloo.allreduce([flat], options).wait()
             if op == ReduceOp.AVG:

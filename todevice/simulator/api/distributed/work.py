@@ -117,7 +117,7 @@ class WorkNCCL(dist.Work):
 
     def get_future(self) -> torch.futures.Future[list[Tensor]]:
         if in_backward():  # DDP takes its buckets' futures at once, and waits when backward ends
-            torch.autograd.Variable._execution_engine.queue_callback(self.wait)
+            torch.autograd.Variable._execution_engine.queue_callback(self.synchronize)
         else:
             self.wait()
         future: torch.futures.Future[list[Tensor]] = torch.futures.Future()
