@@ -34,24 +34,52 @@ from todevice.simulator.tracebacks import hidden
 
 _NOT_IN_NCCL = (torch.int16, torch.uint16, torch.uint32, torch.uint64)
 _LAYOUTS = (torch.contiguous_format, torch.channels_last, torch.channels_last_3d)
-_OUT_IN = ("output", "input")
+_NOT_DENSE = "Tensors must be CUDA and dense"
+# For a wrong dtype, and for a wrong size.
+_GATHERING = (
+    "output tensor must have the same type as input tensor",
+    "output tensor size must be equal to world_size times input tensor size",
+)
+_SCATTERING = (
+    "input tensor must be the same type as the output tensor.",
+    "input tensor must be the same size as output size times world size",
+)
 
 
 def _require_dense(*tensors: Tensor) -> None:
     for tensor in filter(gpu_of, tensors):
         if tensor.layout != torch.strided:
-            raise ValueError("Tensors must be CUDA and dense")
+            raise ValueError(_NOT_DENSE)
         if not any(tensor.is_contiguous(memory_format=layout) for layout in _LAYOUTS):
             raise ValueError("Tensors must be contiguous")
 
 
-def _require_whole(whole: Tensor, part: Tensor, ranks: int, names: tuple[str, str]) -> None:
+def _require_whole(whole: Tensor, part: Tensor, ranks: int, texts: tuple[str, str]) -> None:
+    if (gpu_of(whole) is None) != (gpu_of(part) is None):
+        raise ValueError(_NOT_DENSE)
     _require_dense(whole, part)
     if whole.dtype != part.dtype:
-        raise TypeError("{} tensor must have the same type as {} tensor".format(*names))
+        raise TypeError(texts[0])
     if whole.numel() != ranks * part.numel():
-        text = "{} tensor size must be equal to world_size times {} tensor size"
-        raise ValueError(text.format(*names))
+        raise ValueError(texts[1])
+
+
+def _require_list_like(
+    tensor: Tensor, tensors: list[Tensor], ranks: int, name: str, side: str
+) -> None:
+    """The root's list in a gather or a scatter."""
+    prefix = f"ProcessGroupNCCL::{name}: "
+    if len(tensors) != ranks:
+        raise ValueError(
+            f"{prefix}Incorrect {side} list size {len(tensors)}. {side.title()} list size should "
+            f"be {ranks}, same as size of the process group."
+        )
+    for at, each in enumerate(tensors):
+        if each.shape != tensor.shape:
+            expected, got = (", ".join(map(str, t.shape)) for t in (tensor, each))
+            raise ValueError(
+                f"{prefix}invalid tensor size at index {at} (expected ({expected}), got ({got}))"
+            )
 
 
 def _reduction(opts: Any, parts: list[Tensor]) -> tuple[Any, str]:
@@ -90,7 +118,7 @@ class ProcessGroupNCCL(NcclBackend):
         if gpu is None and torch.device("cpu") not in self._device_types:
             raise RuntimeError(f"No backend type associated with device type {first.device.type}")
         if gpu and not all(map(gpu_of, others)):
-            raise ValueError("Tensors must be CUDA and dense")
+            raise ValueError(_NOT_DENSE)
         if any(gpu_of(other) is not gpu for other in others):
             raise ValueError("Expecting all tensors on the same device")
         if gpu is None:
@@ -159,12 +187,12 @@ class ProcessGroupNCCL(NcclBackend):
     @_collective
     def reduce_scatter(self, outputs: Any, inputs: Any, opts: Any = None) -> Collective:
         _require_dense(*outputs)
-        _require_whole(outputs[0], self._by_rank(inputs[0])[self.rank()].contiguous(), 1, _OUT_IN)
-        return self._reducing("reduce_scatter", inputs[0], outputs[0], opts)
+        parts = list(self._by_rank(inputs[0]).values())
+        return self._reducing("reduce_scatter", parts, outputs[0], opts)
 
     @_collective
     def reduce_scatter_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Collective:
-        _require_whole(input, output, self.size(), ("input", "output"))
+        _require_whole(input, output, self.size(), _SCATTERING)
         return self._reducing("reduce_scatter", self._pieces(input), output, opts)
 
     @_collective
@@ -181,23 +209,29 @@ class ProcessGroupNCCL(NcclBackend):
 
     @_collective
     def all_gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> Collective:
-        _require_whole(output, input, self.size(), _OUT_IN)
+        _require_whole(output, input, self.size(), _GATHERING)
         return self._moving("all_gather", self._to_all(input), self._by_rank(self._pieces(output)))
 
     @_collective
     def gather(self, outputs: Any, inputs: list[Tensor], opts: Any) -> Collective:
         _require_dense(*inputs)
-        receives = self._by_rank(outputs[0]) if opts.rootRank == self.rank() else {}
+        receives = {}
+        if opts.rootRank == self.rank():
+            _require_list_like(inputs[0], outputs[0], self.size(), "gather", "output")
+            receives = dict(enumerate(outputs[0]))
         return self._moving("gather", {opts.rootRank: inputs[0]}, receives, self._root("to", opts))
 
     def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> WorkNCCL:
         is_root = opts.rootRank == self.rank()
-        return self.gather([self._pieces(output)] if is_root else [], [input], opts)
+        return self.gather([self._pieces(output)] if is_root else [], [input.flatten()], opts)
 
     @_collective
     def scatter(self, outputs: list[Tensor], inputs: Any, opts: Any) -> Collective:
         _require_dense(*outputs)
-        sends = self._by_rank(inputs[0]) if opts.rootRank == self.rank() else {}
+        sends = {}
+        if opts.rootRank == self.rank():
+            _require_list_like(outputs[0], inputs[0], self.size(), "scatter", "input")
+            sends = dict(enumerate(inputs[0]))
         return self._moving("scatter", sends, {opts.rootRank: outputs[0]}, self._root("from", opts))
 
     @_collective
@@ -213,6 +247,8 @@ class ProcessGroupNCCL(NcclBackend):
         for tensor, rows in ((input, input_rows), (output, output_rows)):
             if not rows and len(tensor) % self.size():
                 raise RuntimeError("Tensor's dim 0 does not divide equally across group size")
+            if rows and sum(rows) != len(tensor):
+                raise RuntimeError("Split sizes doesn't match total dim 0 size")
         sends, receives = self._pieces(input, input_rows), self._pieces(output, output_rows)
         return self._moving("all_to_all", self._by_rank(sends), self._by_rank(receives))
 
@@ -232,13 +268,16 @@ class ProcessGroupNCCL(NcclBackend):
     def _message(self, tensor: Tensor, peer: int, is_send: bool) -> WorkNCCL:
         with torch._C.DisableTorchFunction():
             gpu = self._place(tensor)
-            _require_dense(tensor.data.permute(tensor.dim_order()))
+            if gpu and not tensor.data.permute(tensor.dim_order()).is_contiguous():
+                raise ValueError("Tensors for P2P must be non-overlapping and dense")
             message = Message(self.communicator, tensor, gpu, peer, is_send)
             return self.started(WorkNCCL([tensor], message.finish))
 
+    @hidden
     def send(self, tensors: list[Tensor], peer: int, tag: int = 0) -> WorkNCCL:
         return self._message(tensors[0], peer, is_send=True)
 
+    @hidden
     def recv(self, tensors: list[Tensor], peer: int, tag: int = 0) -> WorkNCCL:
         return self._message(tensors[0], peer, is_send=False)
 
