@@ -207,6 +207,21 @@ def test_ranks_that_wait_in_a_circle_are_named():
     ]
 
 
+def test_a_rank_that_waits_in_a_gloo_group_is_named():
+    def program(rank):
+        on_cpu = dist.new_group(backend="gloo")
+        for slow in (0, 1):  # a wait in gloo that is over must not count
+            dist.barrier(on_cpu)
+            threading.Event().wait(0.3 * (rank == slow))
+            dist.all_reduce(ones(1))
+        text = error_of(dist.all_reduce, ones(1)) if rank == 0 else None
+        dist.barrier(on_cpu)
+        return text
+
+    text = on_ranks(program)[0]
+    assert text.endswith("Rank 1 waits in barrier of a gloo group\n    dist.barrier(on_cpu)")
+
+
 def test_a_slow_rank_is_no_fault():
     """Not even beyond the group's timeout, nor when the ranks take turns to wait for each other."""
 

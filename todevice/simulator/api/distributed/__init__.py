@@ -5,7 +5,9 @@ other ranks' (`peers`), moves its values (`transport`) and puts it on the clock 
 """
 
 import sys
+import threading
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import torch
@@ -15,10 +17,12 @@ from torch.distributed import distributed_c10d
 from todevice.simulator.api.distributed import ddp
 from todevice.simulator.api.distributed.communicator import NCCL_VERSION, Communicator
 from todevice.simulator.api.distributed.group import ProcessGroupNCCL
+from todevice.simulator.api.distributed.peers import at_users_line
 from todevice.simulator.hardware.kinds import CUDA
 from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.patches import Original, Patches
 
+_NEED_EVERY_RANK = {"barrier": "barrier", "allreduce": "all_reduce", "allgather": "all_gather"}
 _NOT_DESTROYED = (
     "WARNING: destroy_process_group() was not called before program exit, which can leak "
     "resources. For more info, please see "
@@ -39,6 +43,20 @@ def _end_groups(machine: Machine) -> None:
         communicator.close(says_goodbye=False)
     for group in reversed(groups):
         dist.destroy_process_group(group)
+
+
+def _announce_gloo(name: str, call: Original, group: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """A rank that waits in a gloo group beside NCCL's says so, or it would pass for a slow one."""
+    world = dist.group.WORLD
+    if isinstance(world, ProcessGroupNCCL) and group in distributed_c10d._world.pg_group_ranks:
+        peers = world.communicator.peers
+        turn = peers.post(group.group_name, [], {})
+        is_async = getattr([None, *args, *kwargs.values()][-1], "asyncOp", True)
+        if not is_async and threading.current_thread() is threading.main_thread():
+            others = [rank for rank in dist.get_process_group_ranks(group) if rank != peers.rank]
+            peers.listen(0)  # or what the others announce would pile up
+            peers.announce(turn, others, at_users_line(f"{name} of a gloo group"), others)
+    return call(group, *args, **kwargs)
 
 
 def _unless_simulated(attach: Original, /, group: Any, *args: Any) -> Any:
@@ -79,3 +97,5 @@ def install(patches: Patches, machine: Machine) -> None:
         patches.callback(_end_groups, machine)
     if Machine.running is None:
         ddp.install(patches)
+        for method, name in _NEED_EVERY_RANK.items():
+            patches.wrap(dist.ProcessGroup, method, partial(_announce_gloo, name))

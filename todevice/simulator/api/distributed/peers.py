@@ -119,10 +119,14 @@ class Peers:
                 self._require_hope(missing, doing)
             elif time.monotonic() >= announce_at:
                 announce_at = None
-                wait = {"doing": doing, "turn": turn, "for": missing, "posted": dict(self._posted)}
-                self._waits[self.rank] = wait
-                self._send(list(self._sockets), wait=wait)
+                self.announce(turn, missing, doing, list(self._sockets))
             self.listen(_QUIET_SECONDS)
+
+    def announce(self, turn: Turn, awaited: list[int], doing: str, to: list[int]) -> None:
+        """Say that this rank will do nothing more until the awaited ranks reach this turn."""
+        wait = {"doing": doing, "turn": turn, "for": awaited, "posted": dict(self._posted)}
+        self._waits[self.rank] = wait
+        self._send(to, wait=wait)
 
     def _require_hope(self, missing: list[int], doing: str) -> None:
         if circle := self._circle([self.rank]):
