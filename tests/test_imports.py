@@ -13,7 +13,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # Each part of a package may import only the parts before it.
 LAYERS = {
-    "todevice": "simulator tracing tutor launch data course engine grading lab cli __main__",
+    "todevice": (
+        "simulator tracing tutor launch data course engine grading lab cli pytest_plugin __main__"
+    ),
     "todevice.simulator": (
         "tracebacks lines patches loopback interrupts hardware operators calls api lifecycle runner"
     ),

@@ -1,4 +1,7 @@
-"""To Device: learn PyTorch devices on a simulated CUDA machine."""
+"""To Device: learn PyTorch devices on a simulated CUDA machine.
+
+PYTEST_DONT_REWRITE: or pytest warns when this package, which has a plug-in, is imported before it.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -20,7 +20,6 @@ import psutil
 
 from todevice.launch import inheritance
 from todevice.launch.startup import sitecustomize as startup
-from todevice.simulator import loopback
 from todevice.simulator.lifecycle import build_machine
 from todevice.simulator.lines import is_library
 from todevice.simulator.patches import Original, Patches
@@ -85,7 +84,7 @@ def run(program: Program, machine_options: dict[str, Any], explain: bool = True)
     lifeline, status = _Lifeline(), 1
     try:
         with Patches() as patches:
-            _pass_on(patches, lifeline.folder, inheritance.describe(machine_options, explain))
+            inheritance.pass_on(patches, machine_options, explain, lifeline.folder)
             inheritance.install(patches)
             lifeline.install(patches)
             patches.callback(setattr, sys, "excepthook", sys.excepthook)
@@ -99,22 +98,6 @@ def run(program: Program, machine_options: dict[str, Any], explain: bool = True)
     finally:
         lifeline.let_go(succeeded=status == 0)
     return status
-
-
-def _pass_on(patches: Patches, folder: Path, machine: str) -> None:
-    search_path = [os.path.dirname(startup.__file__), os.environ.get("PYTHONPATH")]
-    variables = {
-        **{name: os.environ.get(name, value) for name, value in loopback.DEFAULTS.items()},
-        startup.MACHINE: machine,
-        startup.FOLDER: str(folder),
-        "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-    }
-    for name, value in variables.items():
-        if name in os.environ:
-            patches.callback(os.environ.__setitem__, name, os.environ[name])
-        else:
-            patches.callback(os.environ.pop, name, None)
-        os.environ[name] = value
 
 
 def _end(children: Iterable[psutil.Process]) -> None:
