@@ -26,7 +26,7 @@ def main():
 
     for epoch in range(3):
         sampler.set_epoch(epoch)
-        totals = torch.zeros(2, device=device)  # the sum of the rows' losses, and the rows
+        totals = torch.zeros(2, device=device)  # summed loss, and rows
         for x, y in loader:
             optimizer.zero_grad()
             loss = F.mse_loss(model(x.to(device)), y.to(device))
@@ -34,9 +34,10 @@ def main():
             optimizer.step()
             totals[0] += loss.detach() * len(x)
             totals[1] += len(x)
-        dist.all_reduce(totals)  # every rank takes part, but only one prints and saves
+        dist.all_reduce(totals)  # on every rank, though only one prints
         if dist.get_rank() == 0:
-            print(f"Epoch {epoch}: loss {totals[0] / totals[1]:.2f} over {totals[1]:.0f} rows")
+            total, rows = totals.tolist()
+            print(f"Epoch {epoch}: loss {total / rows:.2f} over {rows:.0f} rows")
             torch.save(model.module.state_dict(), "model.pt")
 
     dist.destroy_process_group()
