@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from todevice.pytest_plugin.simulation import Simulation
+    from todevice.pytest_plugin.simulation import SimulatedSession
 
 _SIMULATION = "todevice-simulation"  # its name among pytest's plug-ins
 
@@ -57,11 +57,11 @@ def _start_for_suite(config: pytest.Config, gpus: int | None) -> None:
             raise pytest.UsageError(f"--simulate-gpus: {error}") from None
 
 
-def _simulation(config: pytest.Config) -> Simulation:
+def _simulation(config: pytest.Config) -> SimulatedSession:
     if not config.pluginmanager.has_plugin(_SIMULATION):
         try:
-            from todevice.pytest_plugin.simulation import Simulation
+            from todevice.pytest_plugin.simulation import SimulatedSession
         except (ImportError, RuntimeError) as error:  # torch is missing, broken or too old
             raise ValueError(f"the simulator cannot start: {error}") from None
-        config.pluginmanager.register(Simulation(), _SIMULATION)
+        config.pluginmanager.register(SimulatedSession(), _SIMULATION)
     return config.pluginmanager.get_plugin(_SIMULATION)  # type: ignore[return-value]

@@ -19,7 +19,7 @@ from todevice.simulator.patches import Patches
 from todevice.tutor import notes
 
 
-class Simulation:
+class SimulatedSession:
     def __init__(self) -> None:
         self._machines: list[Machine] = []  # the suite's, then a marked test's
         self._suite_options: dict[str, Any] | None = None
