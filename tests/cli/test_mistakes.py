@@ -28,7 +28,7 @@ MISTAKES = {
     "run": "SCRIPT",
     "run 课.py": "There is no script",
     "run source": "There is no script source",
-    "run source/01-toy/01-toy.ipynb": "is a notebook",
+    "run source/01-toy/02-toy.ipynb": "There is no notebook",
     "run --gpus two nbgrader_config.py": "'two'",
     "run --gpu=2 nbgrader_config.py": "does not take '--gpu=2'",
     "build 课": "The lessons are: 01-toy",

@@ -60,19 +60,40 @@ def decode(content: bytes, western: str = "cp1252") -> tuple[str, str]:
     return content.decode(encoding, "replace"), encoding
 
 
-def read(content: bytes) -> tuple[NotebookNode, list[str]]:
+def _document(content: bytes) -> tuple[dict[str, Any], str]:
+    """The JSON of a notebook, and the name of its encoding."""
     if not content.strip(b"\0"):  # as a crash or a failed sync leaves it
         raise UnreadableError("is empty")
     for signature, kind in _SIGNATURES.items():
         if content.startswith(signature):
             raise UnreadableError(f"is {kind}, not a notebook")
     text, encoding = decode(content)
-    repairs = [] if encoding == "utf-8" else [f"read as {encoding}"]
     data = _parse(text.strip("\0\x1a \t\r\n"))
     if "worksheets" in data:
         raise UnreadableError("is in notebook format 3; open it in JupyterLab and save it")
     if not isinstance(data.get("cells"), list):
         raise UnreadableError("is JSON with no cells, not a notebook")
+    return data, encoding
+
+
+def python_cells(content: bytes) -> list[tuple[int, str, list[str]]]:
+    """To run a notebook: each code cell's number among all the cells, its text and its tags."""
+    data, _ = _document(content)
+    match data:
+        case {"metadata": {"kernelspec": {"language": str(language)}}} if language.strip():
+            if "python" not in language.lower():
+                raise UnreadableError(f"is a notebook in {language}, not in Python")
+    found = []
+    for number, stored in enumerate(data["cells"], 1):
+        if (cell := _cell(number, stored)).cell_type == "code":
+            tags = cell.metadata.get("tags") if isinstance(cell.metadata, dict) else None
+            found.append((number, cell.source, tags if isinstance(tags, list) else []))
+    return found
+
+
+def read(content: bytes) -> tuple[NotebookNode, list[str]]:
+    data, encoding = _document(content)
+    repairs = [] if encoding == "utf-8" else [f"read as {encoding}"]
     if len(data["cells"]) > CELLS:
         raise UnreadableError(f"has more than {CELLS:,} cells")
     cells = [_cell(number, cell) for number, cell in enumerate(data["cells"], 1)]

@@ -88,6 +88,8 @@ def run(program: Program, machine_options: dict[str, Any], explain: bool = True)
             inheritance.install(patches)
             lifeline.install(patches)
             patches.callback(setattr, sys, "excepthook", sys.excepthook)
+            if sys.excepthook is sys.__excepthook__ and sys.version_info < (3, 13):
+                sys.excepthook = traceback.print_exception  # the built-in one cannot quote a cell
             startup.leave_word_of_uncaught_errors()
             with explaining(explain):
                 status = run_program(program, machine)

@@ -3,6 +3,7 @@
 import functools
 import linecache
 import os
+import re
 import sys
 import sysconfig
 import warnings
@@ -30,6 +31,17 @@ class Line(NamedTuple):
 
 Site = tuple[CodeType, int] | None  # a line, in the form that is quickest to note
 UNKNOWN = Line("", 0, "", "(inside a library)")
+
+
+def cell_file(notebook: str, cell: int) -> str:
+    """The file name of a cell's code, in a notebook that is run as a program."""
+    return f"{notebook}, cell {cell}"
+
+
+def split_cell(file: str) -> tuple[str, int | None]:
+    """The notebook and the cell that `cell_file` was given. Any other file has no cell."""
+    found = re.fullmatch(r"(?is)(.*\.ipynb), cell (\d+)", file)
+    return (found[1], int(found[2])) if found else (file, None)
 
 
 @functools.cache

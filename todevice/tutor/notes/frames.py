@@ -11,6 +11,7 @@ import warnings
 from collections import OrderedDict, namedtuple
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import dropwhile
 from pathlib import Path
 from types import FrameType, MemberDescriptorType, TracebackType
 from typing import Any, NamedTuple
@@ -219,10 +220,10 @@ class Scene:
                 yield from self.statements_before(top, is_global)
         elif spot.magic:
             yield from self.statements_before(spot.magic, is_global)
-        elif spot.file.startswith("Cell In[") and not self.in_check:
-            for number, source in magics.cells()[1:]:
-                if number < int(spot.file[8:-1]):
-                    yield from _backwards(magics.parse(source), f"Cell In[{number}]", None)
+        elif not self.in_check:
+            cells = [(magics.cell_label(number), source) for number, source in magics.cells()]
+            for label, source in list(dropwhile(lambda cell: cell[0] != spot.file, cells))[1:]:
+                yield from _backwards(magics.parse(source), label, None)
 
 
 class PastStatement(NamedTuple):

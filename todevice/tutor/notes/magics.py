@@ -47,6 +47,11 @@ def cells() -> list[tuple[int, str]]:
     return history[-_MOST_CELLS:][::-1]
 
 
+def cell_label(number: int) -> str:
+    """As Jupyter shows it, unless the notebook runs as a program, whose shell has its own way."""
+    return getattr(ipython(), "cell_label", "Cell In[{}]".format)(number)
+
+
 def _magic(node: ast.AST) -> tuple[str, str, str | None]:
     """The name, line and body, if this is the call that stands for a magic."""
     match node:
@@ -115,7 +120,7 @@ def defining(function: CodeType) -> tuple[str, Snippet] | None:
             with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
                 compiled = ipython().compile(snippet.source, function.co_filename, "exec")
                 if is_inside(function, compiled):
-                    return f"Cell In[{number}]", snippet
+                    return cell_label(number), snippet
     return None
 
 
