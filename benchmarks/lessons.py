@@ -16,7 +16,7 @@ from nbclient import NotebookClient
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 
-from todevice.course import cells, files, layout
+from todevice.course import cells, files, layout, materials
 
 ROOT = Path(__file__).resolve().parents[1]
 PRINT_PEAK_BYTES = """
@@ -59,6 +59,7 @@ def measure(lesson: layout.Lesson) -> Cost:
     environment = os.environ | {"TODEVICE_BACKEND": "simulated", "JUPYTER_PREFER_ENV_PATH": "1"}
     start = time.perf_counter()
     with tempfile.TemporaryDirectory() as scratch:
+        materials.deliver(materials.read(lesson.source.parent), Path(scratch))
         client.execute(cwd=scratch, env=environment)
     cost.seconds = time.perf_counter() - start
     cost.peak_bytes = int(notebook.cells[-1].outputs[0].text)
