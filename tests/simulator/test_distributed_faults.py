@@ -171,10 +171,12 @@ def test_a_rank_that_has_left_is_named():
             dist.destroy_process_group()
         if rank == 2:  # rank 0, which has the store, just ends
             threading.Event().wait(0.3)
-            return error_of(lambda: dist.barrier())
+            text = error_of(lambda: dist.barrier())
+            return text, error_of(dist.send, torch.ones(1, device=rank), 1)
 
     with todevice.simulate(3):
-        text = check.ranks(program, size=3)[2]
+        text, sending = check.ranks(program, size=3)[2]
+    assert "Rank 1 has called destroy_process_group" in sending
     assert text.startswith("Not every rank has reached this collective.")
     assert text.splitlines()[1:] == [
         "  Rank 0 has exited, after all_reduce (SUM) of 1 float32 value",
@@ -182,7 +184,7 @@ def test_a_rank_that_has_left_is_named():
         "  Rank 1 has called destroy_process_group",
         "    dist.destroy_process_group()",
         "  Rank 2 waits in barrier",
-        "    return error_of(lambda: dist.barrier())",
+        "    text = error_of(lambda: dist.barrier())",
     ]
 
 

@@ -1,5 +1,7 @@
 """`send` and `recv`, between two ranks of a group."""
 
+from contextlib import suppress
+
 from torch import Tensor
 
 from todevice.simulator.api.distributed.communicator import MISMATCH, Communicator, contents
@@ -34,7 +36,9 @@ class Message:
         self._turn = group.peers.post(channel, [group.ranks[peer]], self._notice)
         self._parcels: list[Parcel] | None = None
         if is_send:  # gloo holds it back until it is asked for
-            self._parcels = group.transport.send(tensor, peer, self._turn.number)
+            self._parcels = []
+            with suppress(RuntimeError):  # the peer has left, which `finish` puts into words
+                self._parcels = group.transport.send(tensor, peer, self._turn.number)
         group.messages.append(self)
 
     def _answer(self) -> Notice | None:
