@@ -93,3 +93,12 @@ def test_a_number_may_be_assigned_through_an_index_on_the_cpu(dtype, index):
         x = torch.zeros(2, 2, dtype=dtype, device="cuda")
         x[index] = 2.5
         assert x.is_cuda and x.tolist() == expected.tolist()
+
+
+@pytest.mark.parametrize("multiply", [torch.spmm, torch.sparse.mm, torch.matmul])
+def test_a_gradient_passes_through_a_sparse_matrix(machine, multiply):
+    edges = torch.tensor([[0.0, 2.0], [3.0, 1.0]]).to_sparse().to("cuda:1")
+    features = torch.ones(2, 1, device="cuda:1", requires_grad=True)
+    multiply(edges, features).sum().backward()
+    assert features.grad.tolist() == [[3.0], [3.0]]
+    assert {str(each.device) for each in (edges.t(), edges[0], features.grad)} == {"cuda:1"}

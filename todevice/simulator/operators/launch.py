@@ -54,7 +54,11 @@ def launch(
         gpu.require_access()
         if machine.clock.is_timing:
             cost.charge_gpu(machine.clock, gpu.stream, operator, args, kwargs, inputs, [])
-        return operator.run(*args, **kwargs)
+        result = operator.run(*args, **kwargs)
+        if inputs and inputs[0].is_sparse:  # its "views", such as a transpose, can be copies
+            for output in tensors_in([result]):
+                settle_result(output, gpu, guessed_in)
+        return result
     gpu.require_health()
     access = None if operator.only_allocates else races.next_access(gpu)
     races.note_operands(machine, access, operator, args, kwargs, inputs)
