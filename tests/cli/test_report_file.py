@@ -10,7 +10,7 @@ import pytest
 from todevice.cli import report_file
 from todevice.course.layout import CourseError
 from todevice.tutor.audit import page
-from todevice.tutor.audit.report import Finding, Report
+from todevice.tutor.audit.report import Finding, AuditReport
 from todevice.tutor.pictures import drawing
 
 MARKUP = '</pre><script src="x"></script> & `<b>`'
@@ -21,7 +21,7 @@ FINDING = Finding(
     lesson="08-transfers",
     **dict.fromkeys(("file", "code", "message", "cost", "change"), MARKUP),
 )
-REPORT = Report("T4", 2**30, findings=[FINDING], remarks=[MARKUP], pictures={"memory": PICTURE})
+REPORT = AuditReport("T4", 2**30, findings=[FINDING], remarks=[MARKUP], pictures={"memory": PICTURE})
 
 
 class Parsed(HTMLParser):
@@ -48,8 +48,8 @@ def test_the_page_stands_alone_and_users_text_stays_text():
 
 
 def test_a_failed_program_gets_no_clean_bill():
-    assert "No findings." in page.render(Report("T4", 1), "a.py")
-    assert "No findings." not in page.render(Report("T4", 1, failed=True), "a.py")
+    assert "No findings." in page.render(AuditReport("T4", 1), "a.py")
+    assert "No findings." not in page.render(AuditReport("T4", 1, failed=True), "a.py")
 
 
 @pytest.mark.parametrize("name", ["report.html", "REPORT.HTM", "report.json"])
@@ -57,7 +57,7 @@ def test_only_an_earlier_report_is_replaced(tmp_path, monkeypatch, name):
     monkeypatch.chdir(tmp_path)
     out = report_file.checked(Path(name))
     assert out == tmp_path / name and not out.exists()
-    report_file.write(Report("V100", 1), "a.py", out)
+    report_file.write(AuditReport("V100", 1), "a.py", out)
     report_file.write(REPORT, "a.py", report_file.checked(out))
     assert "T4" in out.read_text("utf-8") and "V100" not in out.read_text("utf-8")
 

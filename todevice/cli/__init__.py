@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from todevice.cli import build, doctor, grade, lab, progress, release, run
+from todevice.cli import audit, build, doctor, grade, lab, progress, release, run
 from todevice.course.layout import CourseError
 
 _COMMANDS = {
@@ -21,6 +21,7 @@ _COMMANDS = {
     "progress": progress,
     "doctor": doctor,
     "run": run,
+    "audit": audit,
     "build": build,
     "release": release,
     "grade": grade,
@@ -42,7 +43,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     passed_on: list[str] = []
     if words[0] == "lab":
         words[1:], passed_on = lab.split_words(words[1:])
-    if words[0] != "run" and isinstance(sys.stdout, io.TextIOWrapper):  # a script's is its own
+    runs_a_script = words[0] in ("run", "audit")  # whose output is its own
+    if not runs_a_script and isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack a name's letters
     arguments, extra = parser.parse_known_args(words, argparse.Namespace(passed_on=passed_on))
     if extra:
@@ -54,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except (CourseError, OSError) as error:
         print(f"todevice {arguments.command}: {_in_words(error)}", file=sys.stderr)
-        return 1
+        return int(getattr(_COMMANDS[arguments.command], "ERROR_STATUS", 1))
     except KeyboardInterrupt:
         return 130
 

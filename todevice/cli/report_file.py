@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from todevice.course.layout import CourseError
 
 if TYPE_CHECKING:
-    from todevice.tutor.audit.report import Report
+    from todevice.tutor.audit.report import AuditReport
 
 _PAGES = (".html", ".htm")
 _REPORTS_KEYS = {"findings", "card", "peak_memory", "step_time"}
@@ -29,7 +29,7 @@ def checked(out: Path) -> Path:
         raise CourseError(f"Cannot write {out}: {error.strerror}.") from error
 
 
-def write(report: "Report", title: str, out: Path) -> None:
+def write(report: "AuditReport", title: str, out: Path) -> None:
     from todevice.tutor.audit import page
 
     if not _is_replaceable(out):

@@ -9,6 +9,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+from todevice.launch import watching
 from todevice.launch.startup import sitecustomize as startup
 from todevice.simulator import lifecycle, loopback
 from todevice.simulator.patches import Original, Patches
@@ -42,6 +43,7 @@ def start_machine(description: str) -> None:
     lifecycle.inherit(lifecycle.build_machine(**machine_options))
     notes.explain(explain)
     install(Patches())
+    watching.join_audit()
 
 
 def install(patches: Patches) -> None:

@@ -11,7 +11,7 @@ import tempfile
 import time
 import traceback
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from multiprocessing import resource_tracker
 from pathlib import Path
 from typing import Any
@@ -74,7 +74,12 @@ class _Lifeline:
         replace(*args, **kwargs)
 
 
-def run(program: Program, machine_options: dict[str, Any], explain: bool = True) -> int:
+def run(
+    program: Program,
+    machine_options: dict[str, Any],
+    explain: bool = True,
+    watching: AbstractContextManager[None] | None = None,
+) -> int:
     """Return the exit status. Unless that is 0, no process that the program started is left.
 
     The options are `build_machine`'s, which raises ValueError for bad ones.
@@ -92,7 +97,7 @@ def run(program: Program, machine_options: dict[str, Any], explain: bool = True)
                 sys.excepthook = traceback.print_exception  # the built-in one cannot quote a cell
             startup.leave_word_of_uncaught_errors()
             with explaining(explain):
-                status = run_program(program, machine)
+                status = run_program(program, machine, watching)
         if status and lifeline.is_ours:  # a fork of the program comes this way too
             _end(set(psutil.Process().children()) - older)
             if explain:

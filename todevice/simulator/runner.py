@@ -13,6 +13,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint
 from pathlib import Path
@@ -130,10 +131,15 @@ class _Shutdown:
             _status_of(functools.partial(function, *args, **kwargs))
 
 
-def run_program(program: Program, machine: Machine) -> int:
-    """Return the program's exit status. CUDA_VISIBLE_DEVICES applies, as it would on hardware."""
+def run_program(
+    program: Program, machine: Machine, watching: AbstractContextManager[None] | None = None
+) -> int:
+    """Return the program's exit status. CUDA_VISIBLE_DEVICES applies, as it would on hardware.
+
+    `watching` is entered once the machine runs, and lasts until the program's threads have ended.
+    """
     main = ModuleType("__main__")
-    with Patches() as patches, running(machine):
+    with Patches() as patches, running(machine), watching or nullcontext():
         patches.set(sys, argv=sys.argv[:], path=sys.path[:])
         patches.replace_item(sys.modules, "__main__", main)
         shutdown = _Shutdown(patches)

@@ -10,10 +10,10 @@ import ctypes
 import os
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -170,6 +170,8 @@ def _write(storage: torch.UntypedStorage, start: int, values: bytes) -> None:
 class Order:
     """One machine's races, and its downloads that the CPU has not waited for."""
 
+    observers: ClassVar[list[Callable[[Race], None]]] = []  # told of each race on any machine
+
     def __init__(self) -> None:
         # Until one of these is true, no race is possible and nothing is checked.
         self.has_side_streams = False
@@ -247,4 +249,6 @@ class Order:
         kind = _EARLY_RESULT if earlier[0].is_for_collectives else kind
         race = Race(kind[0], line_at(earlier[2]), line_at(site or current_site()), kind[1])
         self.first_race = self.first_race or race
+        for observer in self.observers:
+            observer(race)
         warn_at_users_line(race.describe(), RaceWarning)

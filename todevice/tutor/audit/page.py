@@ -4,7 +4,7 @@ import html
 import re
 from xml.etree import ElementTree
 
-from todevice.tutor.audit.report import Finding, Report
+from todevice.tutor.audit.report import AuditReport, Finding
 from todevice.tutor.pictures.drawing import Picture
 from todevice.tutor.words import printable
 
@@ -46,14 +46,14 @@ figure { margin: 0; overflow-x: auto; }
 """
 
 
-def render(report: Report, title: str) -> str:
+def render(report: AuditReport, title: str) -> str:
     """`title` names the program."""
     heading = f"Audit of {title}"
     body = [
         _tag("h1", _text(heading)),
-        _verdict(report),
+        _tag("p", report.verdict(), style="verdict bad" if report.exit_status else "verdict good"),
         _tag("ul", *(_tag("li", _prose(each)) for each in report.opening())),
-        *(_tag("p", _prose(each), style="quiet") for each in _remarks(report)),
+        *(_tag("p", _prose(each), style="quiet") for each in report.caveats()),
     ]
     if report.findings:
         body += [_tag("h2", "Findings, worst first"), *map(_finding, report.findings)]
@@ -71,27 +71,12 @@ def render(report: Report, title: str) -> str:
     return START + "\n".join([*head, main, "</html>\n"])
 
 
-def _verdict(report: Report) -> str:
-    if report.failed:
-        words = "The program failed. This report covers only what ran before that."
-    elif len(report.findings) > 1:
-        words = f"{len(report.findings):,} findings."
-    else:
-        words = "1 finding." if report.findings else "No findings."
-    return _tag("p", words, style="verdict bad" if report.exit_status else "verdict good")
-
-
-def _remarks(report: Report) -> list[str]:
-    silenced = f"Findings that a `# todevice: ignore` comment silenced: {report.ignored:,}."
-    return [*report.remarks, silenced] if report.ignored else report.remarks
-
-
 def _finding(finding: Finding) -> str:
     facts = {"Cost": finding.cost, "Change": finding.change, "Lesson": finding.lesson}
     return _tag(
         "article",
         _tag("h3", _text(finding.rule), style="bad"),
-        _tag("div", _text(f"{finding.file}, line {finding.line}"), style="quiet"),
+        _tag("div", _text(f"{finding.source}, line {finding.line}"), style="quiet"),
         _tag("pre", _text(finding.code)) if finding.code else "",
         _tag("p", _prose(finding.message)),
         _tag("dl", *(_tag("dt", k) + _tag("dd", _prose(v)) for k, v in facts.items() if v)),

@@ -1,9 +1,11 @@
 """The result of an audit. It is plain data, which the terminal, JSON and the page all render."""
 
 import json
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from todevice.simulator.lines import cell_file
 from todevice.tutor.words import limit_text, size_text, time_text
 
 # Each rule and the lesson that explains it, worst first: wrong results, then a crash, then waste.
@@ -32,10 +34,25 @@ class Finding:
     change: str
     lesson: str
     weight: float = 0.0  # seconds or bytes, to order the findings of one rule
+    cell: int | None = None  # of a notebook, whose `line` counts from the cell's top
+
+    @property
+    def source(self) -> str:
+        """The name that Python knows the code by."""
+        return self.file if self.cell is None else cell_file(self.file, self.cell)
+
+
+def worst_first(findings: Iterable[Finding]) -> list[Finding]:
+    """One for each rule and line."""
+    ordered = sorted(findings, key=lambda each: (list(LESSONS).index(each.rule), -each.weight))
+    first: dict[object, Finding] = {}
+    for each in ordered:
+        first.setdefault((each.rule, each.source, each.line), each)
+    return list(first.values())
 
 
 @dataclass
-class Report:
+class AuditReport:
     card: str
     card_memory: int
     peak_memory: int = 0  # on the fullest GPU
@@ -47,11 +64,14 @@ class Report:
     ignored: int = 0  # findings that a comment silenced
     remarks: list[str] = field(default_factory=list)  # what the audit could not judge, and why
     failed: bool = False
+    stopped: bool = False  # by `--steps`
+    processes: int = 1  # that did work
+    lost_processes: int = 0  # that began to work, and left no report
     pictures: dict[str, str] = field(default_factory=dict)  # "timeline" and "memory", as SVG
 
     @property
     def exit_status(self) -> int:
-        return 2 if self.failed else 1 if self.findings else 0
+        return 2 if self.failed or self.lost_processes else 1 if self.findings else 0
 
     def opening(self) -> list[str]:
         """The sentences that come before the findings."""
@@ -69,6 +89,61 @@ class Report:
             time = time_text(self.step_time)
             lines.append(f"A step takes {time} (modelled, from {self.steps:,} steps).")
         return [*lines, f"{limit_text(self.limit)}."] if self.limit else lines
+
+    def verdict(self) -> str:
+        """The sentence that sums it up."""
+        if self.failed:
+            return "The program failed. This report covers only what ran before that."
+        if self.lost_processes:
+            return (
+                "The audit is incomplete. Processes that were killed or outlived the program, "
+                f"and so left no report: {self.lost_processes:,}."
+            )
+        if len(self.findings) > 1:
+            return f"{len(self.findings):,} findings."
+        return "1 finding." if self.findings else "No findings."
+
+    def caveats(self) -> list[str]:
+        """What the verdict does not cover."""
+        caveats = self.remarks.copy()
+        if not (self.failed or self.lost_processes):
+            if not (self.steps or self.peak_memory):
+                caveats.append("The audit saw no training, and nothing on a GPU.")
+            elif 0 < self.steps < 5:
+                caveats.append("Some rules need five steps or more, and this run took fewer.")
+        if self.stopped:
+            caveats.append(f"`--steps` stopped the program at step {self.steps:,}.")
+        if self.processes > 1:
+            caveats.append(
+                f"This covers {self.processes:,} processes. A step is the slowest one's."
+            )
+        if self.ignored:
+            caveats.append(
+                f"Findings that a `# todevice: ignore` comment silenced: {self.ignored:,}."
+            )
+        return caveats
+
+    def joined(self, children: list[Self], lost: int) -> Self:
+        """With the reports of the processes that the program started."""
+        parts = [self] * bool(self.steps or self.peak_memory or self.findings) + children or [self]
+        slowest = max(parts, key=lambda part: (part.step_time or 0, part.time))
+        found = [each for part in parts for each in part.findings]
+        if any(part.steps and part.peak_memory and not part._is_on_cpu for part in parts):
+            found = [each for each in found if each.rule != "unused-gpu"]  # a helper on the CPU
+        return replace(
+            slowest,
+            peak_memory=max(part.peak_memory for part in parts),
+            findings=worst_first(found),
+            ignored=max(part.ignored for part in parts),
+            remarks=list(dict.fromkeys(remark for part in parts for remark in part.remarks)),
+            failed=any(part.failed for part in (self, *children)),
+            processes=len(parts),
+            lost_processes=lost,
+        )
+
+    @property
+    def _is_on_cpu(self) -> bool:
+        return any(each.rule == "unused-gpu" for each in self.findings)
 
     def to_json(self, pictures: bool = False) -> str:
         fields = asdict(self)
