@@ -85,6 +85,13 @@ predict_shared:
 
 accuracy:
   wrong:
+    - says: "one `dtype=`"
+      code: |
+        def accuracy(model, batches, device):
+            right = sum((model(x.to(device)).argmax(1).cpu() == y).float().sum() for x, y in batches)
+            counts = torch.tensor([right, sum(len(y) for _, y in batches)], device=device)
+            dist.all_reduce(counts)
+            return (counts[0] / counts[1]).item()
     - says: "Add up the ranks' counts"
       code: |
         def accuracy(model, batches, device):
@@ -121,6 +128,18 @@ accuracy:
 
 careful_step:
   wrong:
+    - says: "y = [nan, nan]"
+      code: |
+        def careful_step(model, optimizer, x, y):
+            loss = F.mse_loss(model(x), y)
+            damaged = (~loss.isfinite()).int()
+            dist.all_reduce(damaged)
+            if damaged == 1:
+                return False
+            optimizer.zero_grad()
+            loss.backward()
+            optimizer.step()
+            return True
     - says: "NaN or infinite"
       code: |
         def careful_step(model, optimizer, x, y):
@@ -176,6 +195,24 @@ careful_step:
 
 save_weights:
   wrong:
+    - says: "Inside save_weights, every rank must wait"
+      code: |
+        def save_weights(model, path):
+            if dist.get_rank() == 0:
+                torch.save(model.module.state_dict(), path)
+
+        def load_weights(model, path):
+            dist.barrier()
+            model.module.load_state_dict(torch.load(path, map_location="cpu"))
+    - says: "into the model inside the wrapper"
+      code: |
+        def save_weights(model, path):
+            if dist.get_rank() == 0:
+                torch.save(model.module.state_dict(), path)
+            dist.barrier()
+
+        def load_weights(model, path):
+            model.load_state_dict(torch.load(path, map_location="cpu"), strict=False)
     - says: "must wait until rank 0 has written it"
       code: |
         def save_weights(model, path):
@@ -185,7 +222,7 @@ save_weights:
 
         def load_weights(model, path):
             model.module.load_state_dict(torch.load(path, map_location="cpu"))
-    - says: "Only rank 0 should"
+    - says: "Rank 1 called torch.save"
       code: |
         def save_weights(model, path):
             torch.save(model.module.state_dict(), f"{path}.{dist.get_rank()}")
@@ -272,6 +309,12 @@ accumulate:
 
 from_slurm:
   wrong:
+    - says: "LOCAL_RANK for task 5 of 8"
+      code: |
+        def from_slurm(environ):
+            if "RANK" not in environ:
+                environ.update(RANK=environ["SLURM_PROCID"], WORLD_SIZE=environ["SLURM_NTASKS"])
+                environ["LOCAL_RANK"] = str(int(environ["RANK"]) % torch.cuda.device_count())
     - says: "calls it cuda:0"
       code: |
         def from_slurm(environ):
@@ -301,4 +344,4 @@ from_slurm:
   memorized: |
     def from_slurm(environ):
         if "RANK" not in environ:
-            environ.update(RANK="6", WORLD_SIZE="8", LOCAL_RANK=str(2 % torch.cuda.device_count()))
+            environ.update(RANK="5", WORLD_SIZE="8", LOCAL_RANK=str(2 % torch.cuda.device_count()))

@@ -214,10 +214,14 @@ def no_nccl(scene: Scene) -> Note:
 
 
 def out_of_step(scene: Scene) -> Note:
+    fix = "keep collectives out of `if rank == 0:`, and let every rank take as many steps."
+    calls = re.findall(r"Rank \d+ calls (.+) of (\d+ \w+) values?$", scene.message, re.MULTILINE)
+    if len({call for call, _ in calls}) == 1 and len({tensor for _, tensor in calls}) > 1:
+        fix = f"give the tensor one shape and one `dtype=` on all ranks. If it has them, {fix}"
     return Note(
         cause="Every rank must make the same collective calls in the same order, on tensors of the "
         "same shape and dtype. Under `DistributedDataParallel`, `backward()` is one of them.",
-        fix="keep collectives out of `if rank == 0:`, and let every rank take as many steps.",
+        fix=fix,
     )
 
 
