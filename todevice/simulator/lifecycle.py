@@ -97,6 +97,11 @@ def _running_fresh(machine: Machine) -> Iterator[None]:
         _in_block.release()
 
 
+def is_in_block() -> bool:
+    """Whether the running machine is that of a `simulate` block, as a check's is."""
+    return bool(_visibility_set_aside)
+
+
 def real_environment() -> dict[str, str]:
     """The environment with the real machine's CUDA_VISIBLE_DEVICES, which a block sets aside."""
     environment = dict(os.environ)

@@ -240,7 +240,7 @@ class Recording:
             elif kind := real_gpu.kind_present():
                 pools += stack.enter_context(real_gpu.watching(kind))
             self._at_start = {pool: pool.allocated for pool in pools}
-            if not Clock.observers:
+            if not Clock.is_being_measured():
                 (Machine.running.clock if Machine.running else real_gpu.CLOCK).catch_up()
             Clock.observers.append(self._on_activity)
             stack.callback(Clock.observers.remove, self._on_activity)

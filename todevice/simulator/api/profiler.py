@@ -274,7 +274,7 @@ def _prepare(prepare: Original, profile: Any) -> None:
 
 def _start(start: Original, profile: Any) -> None:
     machine = running_machine()
-    if not Clock.observers:
+    if not Clock.is_being_measured():
         machine.clock.catch_up()
     start(profile)
     # On the object, because results may be asked for after the machine has stopped.

@@ -72,6 +72,7 @@ def _ticks(seconds: float) -> float:
 class Clock:
     # Shared by all clocks, so that a trace also sees machines that start inside it.
     observers: ClassVar[list[Callable[[Clock, Activity], None]]] = []
+    onlookers: ClassVar[int] = 0  # how many of them the program knows nothing of
 
     def __init__(self, card: Card) -> None:
         self.card = card
@@ -85,6 +86,11 @@ class Clock:
     @property
     def is_timing(self) -> bool:
         return self.times_everything or bool(self.observers)
+
+    @classmethod
+    def is_being_measured(cls) -> bool:
+        """Whether the program has a trace or a profiler open."""
+        return len(cls.observers) > cls.onlookers
 
     def catch_up(self) -> None:
         """A measurement begins with idle GPUs, whatever was queued before it."""

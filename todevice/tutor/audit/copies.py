@@ -51,9 +51,9 @@ class _Copies:
     first_step: int = 0
     last_step: int = 0
     repeats: int = 0
-    contents: object = None  # of the latest, with its storage and offset
+    contents: object = None  # of the latest, with its storage and address
     storage: Any = None
-    offset: int = 0
+    address: int = 0
     burst: int = 0
     longest_burst: int = 0
     bursts: int = 0
@@ -119,24 +119,28 @@ class RepeatedCopies:
 
 
 def _is_repeat(own: _Copies, data: Any, copy: Activity, stack: Stack) -> bool:
+    is_owner = True
     if type(data).__module__ == "numpy" and getattr(data, "ndim", 0):
         contents: object = hash(data.tobytes())
-        storage, offset = data if data.base is None else data.base, data.ctypes.data
+        storage, address = data if data.base is None else data.base, data.ctypes.data
         storage = storage if type(storage) is type(data) else data
     elif is_plain(data) and gpu_of(data) is None:
-        storage, offset = data.untyped_storage(), int(data.storage_offset())
+        storage, address = data.untyped_storage(), data.data_ptr()
+        is_owner = storage.resizable()
         if FROM_LOADER in vars(storage):  # a batch, even if it equals the last
             return False
         contents = checksum(data)
     else:
         return False
     contents = contents, data.shape, copy.destination
-    is_equal, earlier, earlier_offset = contents == own.contents, own.storage, own.offset
-    own.contents, own.storage, own.offset = contents, weakref.ref(storage), offset
+    is_equal, earlier, earlier_address = contents == own.contents, own.storage, own.address
+    own.contents, own.storage, own.address = contents, weakref.ref(storage), address
     if not is_equal:
         return False
     if earlier() is not None:  # equal parts of a data set are still different data
-        return earlier() is storage and offset == earlier_offset
+        return earlier() is storage and address == earlier_address
+    if data.ndim and len(data) > 1 and not is_owner and address == earlier_address:
+        return True  # the same array, which `from_numpy` has wrapped again
     # It was made anew. Small values, and the zeros of `--no-compute`, can be equal by chance.
     is_telling = copy.nbytes >= _TINY and running_machine().computes
     return is_telling or bool(_CONSTANTS.search(source.line_of(stack).code))

@@ -107,7 +107,7 @@ class GrowingMemory:
                 continue
             keeps_graphs = own.new_graphs >= 0.9 * own.rises and own.most_graphs > _FEWEST_RISES
             # Longer inputs take more memory too, but in no more blocks.
-            piles_up = own.new_blocks >= 0.9 * own.rises or own.line is not None
+            piles_up = own.new_blocks >= 0.9 * own.rises or bool(own.holder)
             if keeps_graphs:
                 message, change = _GRAPHS if own.holder else _SOME_GRAPHS, _DETACH
             elif piles_up and own.nbytes >= 0.8 * own.risen_bytes >= _LEAST_BYTES:
@@ -130,11 +130,12 @@ class GrowingMemory:
 
 def _look_for_holder(own: _Growth, stack: Stack, by_graphs: bool) -> None:
     """It is the innermost variable that has gained about as much as any, since the last look."""
-    sizes, bounded = Counter[Path](), set()
+    sizes, bounded, tensors = Counter[Path](), set(), set()
     for path, value in variables():
         if is_a(value, deque) and value.maxlen:
             bounded.add(path)
         elif is_plain(value) and (size := _size(value, by_graphs)):
+            tensors.add(path)
             for end in range(len(path)):
                 sizes[path[: end + 1]] += size
     before, own.sizes = own.sizes, sizes
@@ -147,7 +148,9 @@ def _look_for_holder(own: _Growth, stack: Stack, by_graphs: bool) -> None:
     holders = sorted((path for path in gains if gains[path] >= most / 2), key=len, reverse=True)
     lines = {path: _line_that_adds(path, stack) for path in holders[:8]}
     own.holder = next(filter(lines.get, lines), holders[0])
-    own.line, own.is_bounded = lines[own.holder], own.holder in bounded
+    own.line = lines[own.holder]
+    is_longer_input = own.holder in tensors and not (by_graphs or own.line)
+    own.is_bounded = own.holder in bounded or is_longer_input
 
 
 def _size(tensor: torch.Tensor, by_graphs: bool) -> int:

@@ -44,7 +44,8 @@ class Finding:
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     """One for each rule and line."""
-    ordered = sorted(findings, key=lambda each: (list(LESSONS).index(each.rule), -each.weight))
+    ordered = sorted(findings, key=lambda each: (each.file, each.cell or 0, each.line))
+    ordered.sort(key=lambda each: (list(LESSONS).index(each.rule), -each.weight))
     first: dict[object, Finding] = {}
     for each in ordered:
         first.setdefault((each.rule, each.source, each.line), each)
@@ -135,7 +136,9 @@ class AuditReport:
             peak_memory=max(part.peak_memory for part in parts),
             findings=worst_first(found),
             ignored=max(part.ignored for part in parts),
-            remarks=list(dict.fromkeys(remark for part in parts for remark in part.remarks)),
+            remarks=list(
+                dict.fromkeys(remark for part in (self, *children) for remark in part.remarks)
+            ),
             failed=any(part.failed for part in (self, *children)),
             processes=len(parts),
             lost_processes=lost,

@@ -106,11 +106,18 @@ def _loop_around(node: Any) -> Any:
 
 def _is_between_epochs(wait: Stack, step: Stack) -> bool:
     """Whether the wait is outside the loop over batches, which had only one batch in this run."""
-    at = next((at for at, each in enumerate(step) if _loop_around(each.node)), None)
-    if at is None:
-        return False
-    inside = set(ast.walk(_loop_around(step[at].node)))
-    return not any(each.node in inside for each in wait)
+    for call in (each.node for each in step):
+        loop = _loop_around(call)
+        stepper = last_name(getattr(getattr(call, "func", None), "value", ast.Pass()))
+        if (
+            isinstance(loop, ast.For)
+            and stepper
+            and stepper in map(last_name, ast.walk(loop.target))
+        ):
+            loop = _loop_around(loop)  # that one goes through the optimizers
+        if loop:
+            return set(ast.walk(loop)).isdisjoint(each.node for each in wait)
+    return False
 
 
 def _is_untimed(stack: Stack) -> bool:

@@ -23,7 +23,9 @@ from todevice.simulator.hardware.clock import Activity, Clock
 from todevice.simulator.hardware.machine import Machine, running_machine
 from todevice.simulator.hardware.order import Order, Race
 from todevice.simulator.hardware.residence import gpu_of, tensors_in
+from todevice.simulator.lifecycle import is_in_block
 from todevice.simulator.patches import Original, Patches
+from todevice.tracing.recording import Pool
 from todevice.tutor.audit import source
 from todevice.tutor.audit.copies import FROM_LOADER, RepeatedCopies
 from todevice.tutor.audit.graphs import UnusedGraphs, graph_of
@@ -42,6 +44,7 @@ _RACE = (
     "Add {cure}",
 )
 _UNKNOWN_RULE = "The comment at line {number} names `{rule}`, which is no rule. The rules: {rules}."
+_IN_BLOCK = "Code inside `todevice.simulate()` or a check has its own machine, and is not audited."
 _NEVER_STEPPED = "The program ran backward passes, but its optimizer never took a step."
 
 
@@ -53,9 +56,21 @@ class _Nesting(threading.local):
     models = 0
 
 
+class _OwnMachineTrace(Trace):
+    """A `simulate` block, as in a lesson's check, is an experiment on another machine."""
+
+    def _on_activity(self, clock: Clock, activity: Activity) -> None:
+        if not is_in_block():
+            super()._on_activity(clock, activity)
+
+    def _on_allocation(self, pool: Pool, before: int, after: int) -> None:
+        if not is_in_block():
+            super()._on_allocation(pool, before, after)
+
+
 def _around(watch: Callable[..., Any], original: Original, /, *args: Any, **kwargs: Any) -> Any:
     """`watch` is a generator. It yields while the original runs, and is sent its result."""
-    watching = watch(*args, **kwargs)
+    watching = _not_watching() if is_in_block() else watch(*args, **kwargs)
     next(watching)
     try:
         result = original(*args, **kwargs)
@@ -66,6 +81,10 @@ def _around(watch: Callable[..., Any], original: Original, /, *args: Any, **kwar
     with suppress(StopIteration):
         watching.send(result)
     return result
+
+
+def _not_watching() -> Any:
+    yield
 
 
 class Watcher:
@@ -92,6 +111,7 @@ class Watcher:
             patches.enter_context(register_optimizer_step_post_hook(self._after_update))
             Order.observers.append(self._on_race)
             patches.callback(Order.observers.remove, self._on_race)
+            patches.set(Clock, onlookers=2)  # the watcher and its trace
             patches.callback(self.end)
             self.begin()
             yield
@@ -99,7 +119,7 @@ class Watcher:
     def begin(self) -> None:
         """Forget all that was seen, as a forked process must."""
         self.end()
-        self._machine, self._trace = running_machine(), Trace()
+        self._machine, self._trace = running_machine(), _OwnMachineTrace()
         self._steps = steps = Steps(self._trace)
         self._waits, self._copies = NeedlessWaits(), RepeatedCopies(steps)
         self._graphs, self._growth = UnusedGraphs(steps), GrowingMemory()
@@ -109,6 +129,7 @@ class Watcher:
         self._updated: set[int] = set()  # the optimizers that have taken part in this step
         self._usually_updated: set[int] = set()
         self._has_optimizer = self._has_backward = self.has_worked = self.has_stopped = False
+        self._saw_block = False
         self._listening.enter_context(self._trace)
         Clock.observers.append(self._on_activity)
         self._listening.callback(Clock.observers.remove, self._on_activity)
@@ -123,6 +144,9 @@ class Watcher:
             self.on_first_work()
 
     def _on_activity(self, clock: Clock, activity: Activity) -> None:
+        if is_in_block():
+            self._saw_block = True
+            return
         self._steps.operators += activity.limit != "loading"
         if activity.kind == "kernel":
             self._note_work()
@@ -137,6 +161,8 @@ class Watcher:
                 self._copies.on_model_or_read()
 
     def _on_race(self, race: Race) -> None:
+        if is_in_block():
+            return
         here, other = (race.second, race.first) if race.second.number else (race.first, race.second)
         values: Any = {"number": other.number, "code": other.code, "problem": race.problem}
         self._races.setdefault(here, source.finding("race", here, *_RACE, cure=race.cure, **values))
@@ -230,13 +256,15 @@ class Watcher:
                 self._stop()
 
     def _before_update(self, optimizer: Optimizer, *call: Any) -> None:
+        if is_in_block():
+            return
         self._stop_again()
         self._note_optimizer(optimizer)
         if id(optimizer) in self._updated and self._steps.count == self._most_steps:
             self._stop()
 
     def _after_update(self, optimizer: Optimizer, *call: Any) -> None:
-        if _is_inner_update():
+        if is_in_block() or _is_inner_update():
             return
         if id(optimizer) in self._updated or not self._updated:
             self._usually_updated, self._updated = self._updated, set()
@@ -298,6 +326,8 @@ class Watcher:
         )
         if self._has_backward and self._has_optimizer and not (steps.count or failed):
             report.remarks.append(_NEVER_STEPPED)
+        if self._saw_block:
+            report.remarks.append(_IN_BLOCK)
         for each in worst_first(each for each in found if each.line):
             rules = source.ignored_rules(each.source, each.line)
             if each.rule in rules:
