@@ -15,7 +15,7 @@ from todevice import check
 from todevice.course import build, bundle, cells, files, layout, predictions, reading
 from todevice.course.template import Template
 from todevice.engine.rebuilding import rebuild
-from todevice.tutor.checks import truths
+from todevice.tutor.checks import blocks, truths
 
 ANSWER = """\
 first = ...  # a + b
@@ -48,7 +48,7 @@ def told(predicting, monkeypatch, capsys):
     """What the student reads after running some code, and then the cell below the check."""
     shown = []
     monkeypatch.setattr("IPython.display.display", lambda data, raw: shown.append(data))
-    monkeypatch.setattr(check._tally, "passed", {})
+    monkeypatch.setattr(blocks._tally, "passed", {})
     reveal = toy.cell(for_self_study(predicting), "guess-reveal").source
 
     def run(*code):

@@ -51,7 +51,7 @@ class Guard:
 
     def counted(self) -> dict[str, Any]:
         """The results of the exercises that the real check library saw pass, by name."""
-        library = self._modules.get("todevice.tutor.checks.assertions")
+        library = self._modules.get("todevice.tutor.checks.blocks")
         return library._tally.passed if library else {}
 
     def restore(self) -> list[str]:

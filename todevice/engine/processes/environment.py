@@ -59,6 +59,7 @@ GUARDED = (
     "todevice.simulator",
     "todevice.tracing.recording",
     "todevice.tutor.checks.assertions",
+    "todevice.tutor.checks.blocks",
     "todevice.tutor.checks.budgets",
     "todevice.tutor.checks.compare",
     "todevice.tutor.checks.fresh",

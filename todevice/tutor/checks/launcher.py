@@ -35,7 +35,7 @@ from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.lifecycle import running
 from todevice.simulator.lines import is_library
 from todevice.simulator.patches import Patches
-from todevice.tutor.checks.assertions import CheckFailed, NotAnswered, as_unanswered, attach_result
+from todevice.tutor.checks.blocks import CheckFailed, NotAnswered, as_unanswered, attach_result
 from todevice.tutor.checks.compare import describe
 from todevice.tutor.checks.fresh import fresh_machine, warnings_as_output
 from todevice.tutor.checks.ranks import Ending, Job
