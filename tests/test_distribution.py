@@ -10,12 +10,14 @@ import sys
 import tarfile
 import tomllib
 import zipfile
-from importlib.metadata import packages_distributions
+from importlib.metadata import entry_points, packages_distributions, requires
 from pathlib import Path
 
 import pytest
 from hatchling.builders.sdist import SdistBuilder
 from hatchling.builders.wheel import WheelBuilder
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from todevice.course import bundle, layout
 from todevice.tutor.checks import truths
@@ -145,11 +147,65 @@ def test_an_installed_wheel_works_from_an_empty_folder_without_nbgrader(made, tm
     assert len(re.findall("05-resnet18 +not started", printed)) == 2
 
 
+def with_what_they_require(names):
+    found = set()
+    for name in names:
+        needs = [Requirement(line) for line in requires(name) or ()]
+        always = [each.name for each in needs if not each.marker or each.marker.evaluate()]
+        found |= {canonicalize_name(name), *with_what_they_require(always)}
+    return found
+
+
+def test_the_install_without_jupyter_runs_scripts_and_registers_the_plugin(made, tmp_path):
+    manual = (ROOT / "docs/install.md").read_text(encoding="utf-8")
+    listed = re.search(r"pip install (.+)\npip install --no-deps \.", manual)[1].split()
+    others = [each for each in entry_points(group="pytest11") if "todevice" not in each.name]
+    present = with_what_they_require([*listed, "pytest"]) | {"todevice"}
+    absent = [
+        module
+        for module, owners in packages_distributions().items()
+        if present.isdisjoint(map(canonicalize_name, owners))
+        and module not in sys.stdlib_module_names
+    ]
+    assert {"IPython", "nbformat", "matplotlib", "torchvision", "PIL"} <= set(absent)
+    words = ["test_it.py", "-Werror::pytest.PytestWarning", *(f"-pno:{p.name}" for p in others)]
+    write_all(made["wheel"], tmp_path / "site")
+    test = b"import torch\ndef test_it():\n    torch.ones(2, device='cuda') + torch.ones(2)\n"
+    write_all({"test_it.py": test, "script.py": test + b"test_it()"}, tmp_path)
+    write_all({"sound.py": b"import torch\ntorch.ones(2, device='cuda').sum().item()"}, tmp_path)
+    code = f"""if True:
+        import sys
+        from importlib.machinery import PathFinder
+        find = PathFinder.find_spec
+        PathFinder.find_spec = classmethod(
+            lambda _, name, *rest: None if name in {absent} else find(name, *rest)
+        )
+        import pytest
+        from todevice.cli import main
+        assert main(["run", "script.py"]) == main(["lab"]) == main(["progress"]) == 1
+        assert main(["audit", "--out", "audit.html", "sound.py"]) == 0
+        assert pytest.main([*{words}, "--simulate-gpus=1"]) == pytest.ExitCode.TESTS_FAILED
+        assert pytest.main([*{words}, "--simulate-gpus=-1"]) == pytest.ExitCode.USAGE_ERROR
+    """
+    done = subprocess.run(
+        [sys.executable, "-Xutf8", "-c", code],
+        cwd=tmp_path,
+        env={**os.environ, "PYTHONPATH": str(tmp_path / "site")},
+        capture_output=True,
+        encoding="utf-8",
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert done.stdout.count("Note from To Device") == done.stderr.count("Note from To Device") == 1
+    assert re.findall(r"todevice (\w+): This needs", done.stderr) == ["lab", "progress"]
+    assert "--simulate-gpus: gpus must be a whole number" in done.stderr
+
+
 def test_a_students_dependencies_cover_a_students_imports():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     declared = {re.match(r"[\w-]+", each)[0].lower() for each in project["dependencies"]}
     declared |= {"ipython", "traitlets", "jupyter_client", "pyzmq"}  # ipykernel is built on them
     declared |= {"jupyter_server", "jupyter_core", "tornado"}  # and JupyterLab on these
+    declared |= {"pytest"}  # only pytest imports the plug-in
     building = ("build", "config", "preprocessors", "lint", "marking")
     instructors = ("grading/", *(f"course/{name}.py" for name in building))
     imported = set()

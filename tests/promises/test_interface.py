@@ -1,11 +1,14 @@
 """A program written against a release keeps working. A line may only grow by optional arguments."""
 
 import inspect
+import tomllib
+from pathlib import Path
+from unittest.mock import Mock
 
 import torch
 
 import todevice
-from todevice import check, data
+from todevice import check, data, pytest_plugin
 
 
 def surface(owner, names):
@@ -92,3 +95,15 @@ def test_a_trace():
         "timeline": "()",
     }
     assert surface(todevice.trace(), wanted) == wanted
+
+
+def test_the_pytest_plugin():
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text("utf-8"))
+    name = "todevice.pytest_plugin"
+    assert project["project"]["entry-points"]["pytest11"] == {name: name}
+    parser, config = Mock(), Mock(option=Mock(simulate_gpus=None))
+    pytest_plugin.pytest_addoption(parser)
+    assert [call.args for call in parser.getgroup().addoption.mock_calls] == [("--simulate-gpus",)]
+    pytest_plugin.pytest_configure(config)
+    marker = config.addinivalue_line.call_args.args[1].partition(":")[0]
+    assert marker == "simulate" + surface(todevice, ["simulate"])["simulate"]

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from todevice.cli import audit, build, doctor, grade, lab, progress, release, run
+from todevice.cli import audit, build, common, doctor, grade, lab, progress, release, run
 from todevice.course.layout import CourseError
 
 _COMMANDS = {
@@ -54,7 +54,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes at exit
         return 1
-    except (CourseError, OSError) as error:
+    except (CourseError, OSError, ModuleNotFoundError) as error:
         print(f"todevice {arguments.command}: {_in_words(error)}", file=sys.stderr)
         return int(getattr(_COMMANDS[arguments.command], "ERROR_STATUS", 1))
     except KeyboardInterrupt:
@@ -62,6 +62,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _in_words(error: Exception) -> str:
+    if isinstance(error, ModuleNotFoundError):  # as after `pip install --no-deps`
+        return common.lacking(error.name)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         return "The disk is full. Make room and run this again: what was saved is kept."
     if isinstance(error, OSError) and error.strerror and error.filename:

@@ -21,10 +21,14 @@ def path(word: str) -> Path:
         raise argparse.ArgumentTypeError(f"{word} names no user's home folder") from None
 
 
-def need(module: str, install: str = ".") -> None:
+def lacking(module: str | None, install: str = ".") -> str:
     # The package is on no index, so only the course's folder can supply it.
+    return f'This needs {module}. In the course\'s folder: pip install "{install}"'
+
+
+def need(module: str, install: str = ".") -> None:
     if find_spec(module) is None:
-        raise CourseError(f'This needs {module}. In the course\'s folder: pip install "{install}"')
+        raise CourseError(lacking(module, install))
 
 
 def need_instructor_tools() -> None:

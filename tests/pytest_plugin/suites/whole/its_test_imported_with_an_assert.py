@@ -1,0 +1,3 @@
+import torch
+
+picked = torch.ones(3, device="cuda")[torch.tensor([7], device="cuda")]

@@ -1,0 +1,3 @@
+import torch
+
+total = torch.ones(3, device="cuda") + torch.ones(3)
