@@ -8,7 +8,7 @@ from pathlib import Path
 
 from todevice.course import files, layout
 
-_NAMES = "cheat-sheet data install mac simulator students troubleshooting your-code"
+_NAMES = "audit cheat-sheet data install mac simulator students troubleshooting your-code"
 PAGES = tuple(f"docs/{name}.md" for name in _NAMES.split())
 _LOCAL_LINK = re.compile(r"!?\[([^\[\]]+)\]\(([\w./-]+)(?:#[\w-]+)?\)")
 _LOCAL_PICTURE = re.compile(r'<img src="[\w./-]+"[^>]*>')  # docs/images/ is not handed out

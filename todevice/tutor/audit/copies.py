@@ -23,7 +23,9 @@ from todevice.tutor.words import size_text, time_text
 
 FROM_LOADER = "_from_loader"  # marks a storage
 _MOVES = {"to", "cuda", "cpu", "copy_", "type", "type_as", "tensor", "as_tensor"}
-_CONSTANTS = re.compile(r"torch\.(zeros|ones|full|eye|arange|linspace)\(")
+_CONSTANTS = re.compile(
+    r"torch\.((zeros|ones|full|eye|arange|linspace)\(|\w*[tT]ensor\([-\d.e, \[\]]+(\)|dtype))"
+)
 _TINY = 4096  # bytes, which take less time to cross than a copy takes to start
 _MOST_COMPARED = 32  # of one line's uploads, since comparing reads them whole
 _BURST, _LONG_BURST, _FEWEST_BURSTS = 16, 256, 3

@@ -35,12 +35,12 @@ _TENSORS = "`{holder}` holds more GPU memory after every step."
 _SOME_TENSORS = "More GPU memory is in use after every step."
 _FILLS = "{size} more in each step, which fills the GPU in about {steps:,} steps."
 _FILLS_THE_HOST = "One more graph in the computer's main memory in each step: {kept:,} in this run."
-_DETACH = "Keep `loss.detach()` in place of `loss`: the value without its graph."
+_DETACH = "Store the value without its graph, as in `loss.detach()`."
 _OFFLOAD = "Keep only what you need, such as a sum, or move each result away with `.cpu()`."
 
 
 class _Marker:
-    """Lives in a graph's last node, and so for as long as the graph."""
+    """Lives in each node of one graph, and so for as long as any part of it."""
 
 
 class _Level(NamedTuple):
@@ -74,10 +74,11 @@ class GrowingMemory:
         self._level = _Level(0, 0, 0)
         self._capacity = 0
 
-    def on_backward(self, roots: list[Any]) -> None:
-        for root in roots[:1]:
-            if not hasattr(root, "variable"):
-                self._markers.add(root.metadata.setdefault("todevice", _Marker()))
+    def on_backward(self, nodes: set[Any]) -> None:
+        self._markers.add(marker := _Marker())
+        for node in nodes:
+            if node.next_functions:  # a weight's node is part of every graph
+                node.metadata.setdefault("todevice", marker)
 
     def on_step(self, loop: Loop | None) -> None:
         machine = running_machine()

@@ -14,7 +14,7 @@ LESSONS = {
     "not-trained": "04-moving-models",
     "unused-gpu": "04-moving-models",
     "growing-memory": "09-memory",
-    "starved-gpu": "12-speed",
+    "starved-gpu": "13-profiling",
     "graph-in-eval": "09-memory",
     "repeated-copy": "08-transfers",
     "wait-in-loop": "08-transfers",

@@ -38,7 +38,8 @@ _TIMERS = re.compile(r"time|perf_counter|monotonic|now\b|clock", re.IGNORECASE)
 _READS = (
     "The CPU waits for the GPU in every step, for a value that is only added up, stored or logged.",
     "Waits in each step: {waits:.3g}, lasting {time}. The GPU then idles until more work is sent.",
-    "Keep the value on the GPU, as in `total += loss.detach()`, and read it only now and then.",
+    "Read it only now and then, such as every 50 steps. Until then keep it on the GPU, as in "
+    "`total += loss.detach()`.",
 )
 _SYNCHRONIZES = (
     "The CPU waits for the GPU in every step, though nothing is timed or read here.",
@@ -162,6 +163,10 @@ def _is_bookkeeping(node: Any, stack: Stack, seen: set[Any]) -> bool:
             name = last_name(function)
             is_known = name in _CONVERTS or name in _STORES or _LOGS.fullmatch(name)
             return bool(is_known) and _is_bookkeeping(user, stack, seen)
+        case ast.Compare(ops=[ast.Is() | ast.IsNot()]):  # asks whether there is a value yet
+            return True
+        case ast.IfExp(test):
+            return test is not node and _is_bookkeeping(user, stack, seen)
         case ast.Subscript(value):
             return value is node and _is_bookkeeping(user, stack, seen)
     return isinstance(user, _PASSES_ON) and _is_bookkeeping(user, stack, seen)

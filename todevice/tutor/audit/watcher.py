@@ -168,7 +168,7 @@ class Watcher:
         self._races.setdefault(here, source.finding("race", here, *_RACE, cure=race.cure, **values))
 
     def _new_parameter(self, /, *args: Any, **kwargs: Any) -> Any:
-        self._weights.on_parameter((yield))
+        self._weights.on_parameter((yield), in_forward=self._nesting.models > 0)
 
     def _new_optimizer(self, optimizer: Optimizer, /, *args: Any, **kwargs: Any) -> Any:
         yield
@@ -243,7 +243,7 @@ class Watcher:
                     node.variable for node in nodes if type(node).__name__ == "AccumulateGrad"
                 ]
                 self._weights.on_backward([t for t in tensors_in(inputs) if t.is_leaf] or leaves)
-                self._growth.on_backward(list(filter(None, roots)))
+                self._growth.on_backward(nodes)
             elif not torch._C._are_functorch_transforms_active():
                 self._weights.on_inputs(tensors_in(inputs))
         yield

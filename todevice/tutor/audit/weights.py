@@ -1,6 +1,7 @@
 """`not-trained` and `unused-gpu`: where the weights are, and whether anything updates them."""
 
 import ast
+import re
 import weakref
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -20,6 +21,9 @@ from todevice.tutor.audit.source import Stack, last_name
 from todevice.tutor.audit.variables import checksum, is_plain, variables
 from todevice.tutor.search import Path, is_a
 from todevice.tutor.words import size_text, time_text
+
+_MAKES_A_LAYER = re.compile(r"\bnn\.(?!Parameter)[A-Z]\w*\(")
+_FEWEST_REMAKES = 3
 
 _NEVER_LEARN = "Numbers that never learn: {numbers:,}. Their gradients take {size} for nothing."
 _LEFT_OUT = (
@@ -44,6 +48,11 @@ _A_COPY = (
     _NEVER_LEARN,
     "Move it first and wrap it last, as in `nn.Parameter(tensor.to(device))`, and see that the "
     "optimizer has it.",
+)
+_REMADE = (
+    "This layer is made anew in each forward pass, so its model does not register it.",
+    "Its weights are random in every step, and never learn.",
+    "Make it once in `__init__`, as in `self.layer = ...`, and only call it here.",
 )
 _ON_THE_CPU = (
     "This model trains on the CPU, though the machine has a GPU.",
@@ -72,13 +81,18 @@ class Weights:
         self.uses_gpu = False
         # By id: torch cannot swap a parameter that has a weak reference.
         self._made_at: dict[int, Stack] = {}
+        self._new_layers: dict[int, Line] = {}  # of this step, which a `forward` has made
+        self._remade: dict[Line, set[int]] = defaultdict(set)  # the first few such steps
         self._strays: dict[int, _Stray] = {}
         self._gone: dict[object, _Stray] = {}
         self._on_cpu: tuple[Line, str] | None = None
         self._steps = 0
 
-    def on_parameter(self, parameter: Tensor) -> None:
-        self._made_at[id(parameter)] = source.current_stack()
+    def on_parameter(self, parameter: Tensor, in_forward: bool) -> None:
+        stack = self._made_at[id(parameter)] = source.current_stack()
+        self._new_layers.pop(id(parameter), None)
+        if in_forward and _MAKES_A_LAYER.search((line := source.line_of(stack)).code):
+            self._new_layers[id(parameter)] = line
 
     def on_inputs(self, tensors: Iterable[Any]) -> None:
         """A model's input, or what `autograd.grad` is asked about, needs its gradient as it is."""
@@ -95,6 +109,9 @@ class Weights:
             if id(leaf) not in optimized and is_plain(leaf):
                 stray = self._stray(leaf)
                 stray.steps, stray.step = stray.steps + (stray.step != self._steps), self._steps
+                line = self._new_layers.get(id(leaf)) if is_a(leaf, nn.Parameter) else None
+                if line and len(self._remade[line]) < _FEWEST_REMAKES:
+                    self._remade[line].add(self._steps)
         if leaves and not self.uses_gpu and self._on_cpu is None:
             self._note_cpu_training(leaves)
 
@@ -114,6 +131,7 @@ class Weights:
                     unnamed[key] = tensor
         if unnamed:
             self._judge(unnamed)
+        self._new_layers.clear()
         self._steps += 1
 
     def _optimized(self) -> set[int]:
@@ -173,6 +191,9 @@ class Weights:
             yield source.finding(
                 "unused-gpu", line, *_ON_THE_CPU, device=device, time=time_text(time)
             )
+        for line, in_steps in self._remade.items():
+            if len(in_steps) == _FEWEST_REMAKES:
+                yield source.finding("not-trained", line, *_REMADE)
         by_line = defaultdict(list)
         for stray in {id(s): s for s in (*self._gone.values(), *self._strays.values())}.values():
             if stray.verdict and not stray.is_innocent:
