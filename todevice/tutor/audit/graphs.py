@@ -21,7 +21,7 @@ from todevice.tutor.words import size_text
 _LEAST_BYTES = 64 * 1024  # of a graph that is built only once
 _SENTENCES = (
     "This call builds an autograd graph that no backward pass uses.",
-    "Each call holds {size} of GPU memory for as long as its result lives. Calls: {count:,}.",
+    "Each call holds {size} of GPU memory for as long as its result lives.",
     "Put the evaluation inside `with torch.no_grad():`. `model.eval()` does not turn autograd off.",
 )
 
@@ -92,5 +92,4 @@ class UnusedGraphs:
                     *_SENTENCES,
                     weight=own.nbytes,
                     size=size_text(own.nbytes),
-                    count=own.count,
                 )

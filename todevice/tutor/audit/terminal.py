@@ -22,19 +22,24 @@ def render(report: AuditReport) -> str:
     lines += [line for sentence in report.opening() for line in wrap(sentence, "  ")]
     for at, finding in enumerate(report.findings):
         is_brief = at >= _MOST_SHOWN and report.findings[at - _MOST_SHOWN].rule == finding.rule
-        lines += ["", *_lines_of(finding)[: 2 if is_brief else None]]
+        lines += ["", *_what_and_where(finding), *([] if is_brief else _advice(finding))]
     for sentence in (*report.caveats(), report.verdict()):
         lines += ["", *wrap(printable(sentence))]
     return "\n".join(lines)
 
 
-def _lines_of(finding: Finding) -> list[str]:
+def _what_and_where(finding: Finding) -> list[str]:
     file = Path(finding.source)
     shown = file.relative_to(os.getcwd()) if file.is_relative_to(os.getcwd()) else file
     return [
         f"{printable(str(shown))}:{finding.line}: {finding.rule}",
         f"      {shorten(finding.code, 82)}",
         *wrap(printable(finding.message), "  "),
+    ]
+
+
+def _advice(finding: Finding) -> list[str]:
+    return [
         *wrap(finding.cost, "  Cost:   "),
         *wrap(finding.change, "  Change: "),
         *wrap(finding.lesson, "  Lesson: "),

@@ -6,7 +6,7 @@ to each of its uses. Any use that is not plainly bookkeeping makes the wait a ne
 
 import ast
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -37,27 +37,26 @@ _TIMERS = re.compile(r"time|perf_counter|monotonic|now\b|clock", re.IGNORECASE)
 
 _READS = (
     "The CPU waits for the GPU in every step, for a value that is only added up, stored or logged.",
-    "Waits in each step: {waits:.3g}, lasting {time}. The GPU then idles until more work is sent.",
     "Read it only now and then, such as every 50 steps. Until then keep it on the GPU, as in "
     "`total += loss.detach()`.",
 )
 _SYNCHRONIZES = (
     "The CPU waits for the GPU in every step, though nothing is timed or read here.",
-    _READS[1],
     "Remove this call. PyTorch waits by itself wherever a value is needed.",
 )
+_LONG = "For {time} of a step's {step}, the CPU cannot prepare the next one."
+_SHORT = "Little as yet: {time} of a step's {step}. It grows once the GPU has more work to finish."
 
 
 @dataclass
 class _Waits:
     turns: int = 0
-    waits: int = 0
     seconds: float = 0
 
 
 class NeedlessWaits:
     def __init__(self) -> None:
-        self._in_this_turn: dict[tuple[Stack, bool], _Waits] = defaultdict(_Waits)
+        self._in_this_turn: dict[tuple[Stack, bool], float] = defaultdict(float)
         self._tallies: dict[tuple[Loop, Stack, bool], _Waits] = defaultdict(_Waits)
         self._is_small_download = False
 
@@ -72,31 +71,36 @@ class NeedlessWaits:
         could_race = order.has_side_streams or order.shares_cpu_memory
         is_idle = wait.name == "synchronize" and not could_race
         if (is_read or is_idle) and source.is_users_own_call():
-            tally = self._in_this_turn[source.current_stack(), is_read]
-            tally.waits += 1
-            tally.seconds += wait.end - wait.start
+            self._in_this_turn[source.current_stack(), is_read] += wait.end - wait.start
 
     def on_step(self, loop: Loop | None) -> None:
-        for key, turn in self._in_this_turn.items() if loop else ():
-            tally = self._tallies[loop, *key]  # type: ignore[index]
-            tally.turns += 1
-            tally.waits += turn.waits
-            tally.seconds += turn.seconds
+        if loop:
+            for key, seconds in self._in_this_turn.items():
+                tally = self._tallies[loop, *key]
+                tally.turns, tally.seconds = tally.turns + 1, tally.seconds + seconds
         self._in_this_turn.clear()
 
     def findings(self) -> Iterator[Finding]:
-        waits, seconds = Counter[Any](), Counter[Any]()
+        by_statement = defaultdict(list)
         for (loop, stack, is_read), tally in self._tallies.items():
             if not loop.is_every_step(tally.turns) or _is_between_epochs(stack, loop.stack):
                 continue
             if _is_bookkeeping(stack[0].node, stack, set()) if is_read else _is_untimed(stack):
-                key = loop, source.line_of(stack), is_read
-                waits[key] += tally.waits / loop.turns  # type: ignore[assignment]
-                seconds[key] += tally.seconds / loop.turns  # type: ignore[assignment]
-        for key, count in waits.items():
-            sentences, time = _READS if key[2] else _SYNCHRONIZES, seconds[key]
+                statement = around(stack[0].node, ast.stmt)
+                by_statement[loop, statement, is_read].append((stack[0].line, tally.seconds))
+        for (loop, _, is_read), waits in by_statement.items():
+            message, change = _READS if is_read else _SYNCHRONIZES
+            time, step = (
+                sum(seconds for _, seconds in waits) / loop.turns,
+                loop.usual_step().total(),
+            )
             yield source.finding(
-                "wait-in-loop", key[1], *sentences, weight=time, waits=count, time=time_text(time)
+                "wait-in-loop",
+                min(line for line, _ in waits),
+                *(message, _LONG if time > step / 20 else _SHORT, change),
+                weight=time,
+                time=time_text(min(time, step)),
+                step=time_text(step),
             )
 
 

@@ -305,7 +305,7 @@ class Watcher:
         spent = loop.usual_step() if loop else steps.spent()
         found = [
             *self._races.values(),
-            *self._weights.findings(steps.count, trace.time),
+            *self._weights.findings(steps.count, spent.total()),
             *self._growth.findings(),
             *self._loaders.findings(spent),
             *self._graphs.findings(is_cut_short=failed or self.has_stopped),

@@ -54,11 +54,10 @@ _REMADE = (
     "Its weights are random in every step, and never learn.",
     "Make it once in `__init__`, as in `self.layer = ...`, and only call it here.",
 )
-_ON_THE_CPU = (
-    "This model trains on the CPU, though the machine has a GPU.",
-    "The GPU does none of the work, and the program takes {time} (modelled).",
-    'Set `device = "{device}"`, then use `model.to(device)`, and `x = x.to(device)` on each batch.',
-)
+_ON_THE_CPU = "This model trains on the CPU, though the machine has a GPU."
+_SLOW = "A step takes {time} on the CPU, and the GPU does none of it."
+_QUICK = "Little as yet: a step takes {time} on the CPU, so a GPU may win only with more work."
+_MOVE = 'Set `device = "{device}"`, then use `model.to(device)`, and `x = x.to(device)` on a batch.'
 
 
 @dataclass
@@ -186,10 +185,17 @@ class Weights:
             self._on_cpu = source.line_of(made_at or source.current_stack()), machine.kind.name
 
     def findings(self, steps: int, time: float) -> Iterator[Finding]:
+        """`time` is that of a step."""
         if self._on_cpu and not self.uses_gpu and steps >= (1 if self._steps else 3):
             line, device = self._on_cpu
             yield source.finding(
-                "unused-gpu", line, *_ON_THE_CPU, device=device, time=time_text(time)
+                "unused-gpu",
+                line,
+                _ON_THE_CPU,
+                _QUICK if time < 1e-3 else _SLOW,
+                _MOVE,
+                device=device,
+                time=time_text(time),
             )
         for line, in_steps in self._remade.items():
             if len(in_steps) == _FEWEST_REMAKES:
