@@ -20,6 +20,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from todevice.course import bundle, layout
+from todevice.launch import inheritance
+from todevice.simulator.patches import Patches
 from todevice.tutor.checks import truths
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -198,6 +200,21 @@ def test_the_install_without_jupyter_runs_scripts_and_registers_the_plugin(made,
     assert done.stdout.count("Note from To Device") == done.stderr.count("Note from To Device") == 1
     assert re.findall(r"todevice (\w+): This needs", done.stderr) == ["lab", "progress"]
     assert "--simulate-gpus: gpus must be a whole number" in done.stderr
+
+
+def test_an_installed_plugin_lets_a_child_pytest_inherit_a_machine(made, tmp_path, monkeypatch):
+    test = b"""from todevice import simulate
+import torch
+def test_it():
+    assert torch.cuda.device_count() == 3
+"""
+    write_all(made["wheel"], tmp_path / "site")
+    write_all({"test_it.py": test}, tmp_path)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+    monkeypatch.chdir(tmp_path)
+    with Patches() as patches:
+        inheritance.pass_on(patches, {"gpus": 3}, explain=True)
+        subprocess.run([sys.executable, "-m", "pytest", "test_it.py"], check=True)
 
 
 def test_a_students_dependencies_cover_a_students_imports():

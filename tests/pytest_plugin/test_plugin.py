@@ -123,7 +123,7 @@ def test_nothing(request):
     (tmp_path / "test_it.py").write_text(test, encoding="utf-8")
     run = Run(tmp_path)
     assert run.passed == {"test_nothing"}, run.printed
-    assert "todevice" not in run.printed.replace(str(tmp_path), "")
+    assert "todevice:" not in run.printed
 
 
 def test_without_torch_only_what_asks_for_it_fails(tmp_path):

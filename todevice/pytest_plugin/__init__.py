@@ -6,6 +6,9 @@ The work is in `simulation`, which needs torch and is imported when one of them 
 
 from __future__ import annotations
 
+import os
+from contextlib import suppress
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 import pytest
@@ -14,6 +17,12 @@ if TYPE_CHECKING:
     from todevice.pytest_plugin.simulation import SimulatedSession
 
 _SIMULATION = "todevice-simulation"  # its name among pytest's plug-ins
+
+# A process that inherits a machine starts it when todevice is imported, but pytest's import hook
+# hides that moment. The other one, torch's import, must not fall inside a module of ours.
+if "TODEVICE_RUN_MACHINE" in os.environ:
+    with suppress(ImportError):
+        import_module("torch")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
