@@ -21,6 +21,7 @@ from todevice.simulator.api import (
     profiler,
     storages,
     streams,
+    torchscript,
     unsupported,
     user_code,
 )
@@ -37,6 +38,7 @@ _SHARED = (
     autocast,
     attention,
     user_code,
+    torchscript,
     parallel,
     unsupported,
     host,

@@ -2,11 +2,8 @@
 
 - Torch keeps its modes separately for each thread, so each thread is given both layers.
 - Autograd calls hooks and custom functions with the function layer off, so it is put on again.
-- TorchScript never returns to Python, so a scripted call counts as one torch call: what it creates
-  goes beside its inputs.
 """
 
-import re
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures.thread import _WorkItem
@@ -20,21 +17,15 @@ from torch.overrides import _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
 from torch.utils._python_dispatch import _get_current_dispatch_mode_stack
 
-from todevice.simulator.api.unsupported import unsupported
 from todevice.simulator.calls.gradients import check_returned_gradients, checked_gradient
 from todevice.simulator.calls.layer import FUNCTION_LAYER, calling_user_code
 from todevice.simulator.hardware.call import Call
-from todevice.simulator.hardware.kinds import is_gpu
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import gpu_of, tensors_in
 from todevice.simulator.operators.layer import DISPATCH_LAYER
 from todevice.simulator.operators.operator import EagerMode
 from todevice.simulator.patches import Original, Patches
 from todevice.simulator.tracebacks import hidden
-
-_REACHED_REAL_GPU = re.compile(
-    "not linked with support for (cuda|mps)|without ATen_cuda|no NVIDIA driver|CUDA driver version"
-)
 
 
 def _replace_function_modes(modes: list[Any]) -> None:
@@ -134,43 +125,6 @@ def _distance_with_devices(loss: Original, /, *args: Any, **kwargs: Any) -> Any:
     return loss(*args, **kwargs)
 
 
-class _Witness(EagerMode):
-    """Keeps an operator's error, whose type and text the interpreter would drop."""
-
-    error: Exception | None = None
-
-    @hidden
-    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        try:
-            return func(*args, **(kwargs or {}))
-        except Exception as error:
-            self.error = error
-            raise
-
-
-def _run_as_one_call(call: Original, script: Any, /, *args: Any, **kwargs: Any) -> Any:
-    witness = _Witness()
-    try:
-        with torch._C.DisableTorchFunction(), witness:
-            return FUNCTION_LAYER.__torch_function__(
-                lambda *_: call(script, *args, **kwargs), (), (*args, *kwargs.values())
-            )
-    except RuntimeError as error:
-        cause = witness.error or error
-    if _REACHED_REAL_GPU.search(str(cause)):
-        raise unsupported("naming a GPU inside TorchScript", "move the tensors before the call")
-    raise cause
-
-
-def _load_through_the_cpu(
-    load: Original, /, f: Any, map_location: Any = None, *args: Any, **kwargs: Any
-) -> Any:
-    if not is_gpu(str(map_location)):
-        return load(f, map_location, *args, **kwargs)
-    device = torch.jit._serialization.validate_map_location(map_location)
-    return load(f, "cpu", *args, **kwargs).to(device)
-
-
 def install(patches: Patches) -> None:
     patches.wrap(threading.Thread, "_bootstrap_inner", _run_with_layers)
     patches.wrap(_WorkItem, "run", _run_with_layers)  # a pool may be older than the machine
@@ -179,10 +133,6 @@ def install(patches: Patches) -> None:
     apply = partial(_apply_and_check, vars(torch.autograd.Function)["apply"])
     patches.set(torch.autograd.Function, apply=classmethod(hidden(apply)))
     patches.wrap(torch.nn.functional, "triplet_margin_with_distance_loss", _distance_with_devices)
-    for kind in (torch._C.ScriptFunction, torch._C.ScriptMethod):
-        patches.wrap(kind, "__call__", _run_as_one_call)
-    if hasattr(torch.jit, "load"):  # TorchScript is on its way out
-        patches.wrap(torch.jit, "load", _load_through_the_cpu)
     # Under torch.func, a custom function is a torch call of its own.
     custom_call = torch._functorch.autograd_function.custom_function_call
     patches.wrap(custom_call, "dispatch", _run_with_devices)

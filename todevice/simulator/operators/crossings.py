@@ -59,6 +59,8 @@ def create(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
     place, guessed_in = _named_gpu(kwargs), 0
     if place is None and kwargs.get("device", _CPU) in (None, _CPU):
         place, guessed_in = _unnamed_place(thread.call)
+        if guessed_in and kwargs.get("device") is None:
+            place = None  # C++ that meant "beside the input" would have named the input's device
     if place is not None:
         return launch(place, operator, args, kwargs, tensors_in(args), guessed_in)
     result = run_on_cpu(operator, args, kwargs, tensors_in(args))
