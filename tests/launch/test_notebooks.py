@@ -1,6 +1,7 @@
 """A notebook as the program of `todevice run`."""
 
 import json
+import re
 import subprocess
 import sys
 
@@ -112,3 +113,35 @@ def test_a_light_install_is_told_what_a_notebook_needs(tmp_path, capsys, monkeyp
 def test_a_cells_file_name_comes_apart_again():
     assert split_cell(cell_file("a, cell 1/b.IPYNB", 12)) == ("a, cell 1/b.IPYNB", 12)
     assert split_cell("notes, cell 3") == ("notes, cell 3", None)
+
+
+def test_an_audit_names_the_cell_and_draws_a_few_steps(tmp_path):
+    (tmp_path / "work").mkdir()
+    (tmp_path / "work" / "train.ipynb").write_text(
+        notebook(
+            code(
+                "import torch\nmodel = torch.nn.Linear(4096, 4096).cuda()\n"
+                "x, y = torch.ones(512, 4096), torch.ones(512, 4096)\n"
+                "sgd = torch.optim.SGD(model.parameters(), 0.1)"
+            ),
+            code(
+                "%%time\nwhile True:\n    guess = model(x.cuda())\n"
+                "    wanted = y.cuda()  # todevice: ignore[repeated-copy]\n"
+                "    (guess - wanted).sum().backward()\n    sgd.step()",
+                RAISES,
+            ),
+            code("print('too far')"),
+        ),
+        encoding="utf-8",
+    )
+    options = ["--no-compute", "--steps", "12", "--out", "report.html"]
+    done = subprocess.run(
+        [sys.executable, "-m", "todevice", "audit", *options, "work/train.ipynb"],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+    )
+    assert (done.returncode, done.stderr) == (1, "") and "too far" not in done.stdout
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert re.findall(r"train\.ipynb, (cell \d+, line \d+)", page) == ["cell 3, line 3"]
+    assert "Steps 5 to 7 (modelled, not measured) 6 copies, and the CPU waits 6 times" in page

@@ -28,6 +28,7 @@ from todevice.simulator.patches import Original, Patches
 from todevice.tracing.recording import Pool
 from todevice.tutor.audit import source
 from todevice.tutor.audit.copies import FROM_LOADER, RepeatedCopies
+from todevice.tutor.audit.excerpt import EarlySteps
 from todevice.tutor.audit.graphs import UnusedGraphs, graph_of
 from todevice.tutor.audit.growth import GrowingMemory
 from todevice.tutor.audit.loaders import SlowLoaders
@@ -121,6 +122,7 @@ class Watcher:
         self.end()
         self._machine, self._trace = running_machine(), _OwnMachineTrace()
         self._steps = steps = Steps(self._trace)
+        self._early_steps = EarlySteps(self._trace)
         self._waits, self._copies = NeedlessWaits(), RepeatedCopies(steps)
         self._graphs, self._growth = UnusedGraphs(steps), GrowingMemory()
         self._weights, self._loaders = Weights(), SlowLoaders()
@@ -279,6 +281,7 @@ class Watcher:
     def _end_step(self) -> None:
         self._note_work()
         loop = self._steps.end_one(source.current_stack())
+        self._early_steps.on_step(self._steps.count)
         self._waits.on_step(loop)
         self._copies.on_model_or_read()
         with torch._C.DisableTorchFunction():
@@ -322,7 +325,7 @@ class Watcher:
             limit=spent.most_common(1)[0][0] if spent else None,
             failed=failed,
             stopped=self.has_stopped,
-            pictures={"timeline": trace.timeline().svg, "memory": trace.memory().svg},
+            pictures={"timeline": self._early_steps.timeline().svg, "memory": trace.memory().svg},
         )
         if self._has_backward and self._has_optimizer and not (steps.count or failed):
             report.remarks.append(_NEVER_STEPPED)

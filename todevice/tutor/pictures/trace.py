@@ -196,7 +196,9 @@ def _html_row(figures: list[str], tag: str) -> str:
     return f"<tr>{''.join(cells)}</tr>" if any(figures) else ""
 
 
-def draw_timeline(recording: Recording) -> Picture:
+def draw_timeline(
+    recording: Recording, title: str = "Timeline (modelled, not measured)"
+) -> Picture:
     """Lanes for the CPU, and for each stream's copies and kernels.
 
     The text form gives counts and no times, because times follow torch's choice of operators.
@@ -204,7 +206,6 @@ def draw_timeline(recording: Recording) -> Picture:
     if not (recording.stream_lanes or recording.cpu_waiting.spans):
         return _only_words("Timeline: nothing ran on a GPU.")
     lanes, total = _lanes(recording), recording.time
-    title = "Timeline (modelled, not measured)"
     counts = (
         f"{several(recording.copies, 'copy', 'copies')}, "
         f"and the CPU waits {several(recording.syncs, 'time')}"
