@@ -31,6 +31,8 @@ def test_the_demonstrations_run_offline_on_a_messy_folder(tmp_path, monkeypatch,
         for cell in CELLS:
             if cell.id == "my-images":
                 names["my_images"] = "mine"
+            elif cell.id.startswith("audit-"):  # each starts a process, and nbval runs them
+                continue
             elif cell.id in ("setup", "step-cost") or cells.SLOW in cells.tags(cell):
                 exec(cell.source, names)
     plt.close("all")

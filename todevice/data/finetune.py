@@ -9,6 +9,7 @@ It needs only torch and torchvision, and uses a GPU if there is one. This copy i
 import argparse
 import os
 import sys
+import warnings
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,7 @@ from torchvision.models import ResNet18_Weights, resnet18
 
 HEAD_LR, BLOCK_LR = 0.003, 0.0001  # pretrained weights need only small steps
 FEW_IMAGES = 20
+GPU_WORKERS = 4
 
 
 class InputError(ValueError):
@@ -192,7 +194,10 @@ def train(options: argparse.Namespace, device: torch.device) -> None:
     training, validation = split(photos)
     print(f"Training on {device} with {len(training)} images; {len(validation)} for validation.")
     on_cuda = device.type == "cuda"
-    loading = {"num_workers": options.workers, "pin_memory": on_cuda}
+    # Without workers, a GPU would sit idle while each batch is loaded.
+    workers = getattr(options, "workers", GPU_WORKERS if on_cuda else 0)
+    warnings.filterwarnings("ignore", "This DataLoader will create")  # fewer cores just take turns
+    loading = {"num_workers": workers, "persistent_workers": workers > 0, "pin_memory": on_cuda}
     train_loader = DataLoader(training, options.batch_size, shuffle=True, **loading)
     valid_loader = DataLoader(validation, options.batch_size, **loading)
 
@@ -258,7 +263,12 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--head-epochs", type=positive, default=3, help="how many of them train only the head")
     add("--size", type=positive, default=224, help="pixels on each side; smaller is faster")
     add("--batch-size", type=positive, default=32, help="lower it if memory runs out")
-    add("--workers", type=int, default=0, help="processes that load images; try 4 with a GPU")
+    add(
+        "--workers",
+        type=int,
+        default=argparse.SUPPRESS,
+        help=f"processes that load images (default: {GPU_WORKERS} with CUDA, else 0)",
+    )
     add("--weights", type=Path, help="a ResNet18 state dict, in place of the download")
     add("--seed", type=int, default=0, help="for the new head and the shuffling")
 
