@@ -10,7 +10,7 @@ import pytest
 from todevice.cli import report_file
 from todevice.course.layout import CourseError
 from todevice.tutor.audit import page
-from todevice.tutor.audit.report import Finding, AuditReport
+from todevice.tutor.audit.report import AuditReport, Finding
 from todevice.tutor.pictures import drawing
 
 MARKUP = '</pre><script src="x"></script> & `<b>`'
@@ -21,7 +21,9 @@ FINDING = Finding(
     lesson="08-transfers",
     **dict.fromkeys(("file", "code", "message", "cost", "change"), MARKUP),
 )
-REPORT = AuditReport("T4", 2**30, findings=[FINDING], remarks=[MARKUP], pictures={"memory": PICTURE})
+REPORT = AuditReport(
+    "T4", 2**30, findings=[FINDING], remarks=[MARKUP], pictures={"memory": PICTURE}
+)
 
 
 class Parsed(HTMLParser):
