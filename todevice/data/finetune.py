@@ -195,9 +195,9 @@ def train(options: argparse.Namespace, device: torch.device) -> None:
     print(f"Training on {device} with {len(training)} images; {len(validation)} for validation.")
     on_cuda = device.type == "cuda"
     # Without workers, a GPU would sit idle while each batch is loaded.
-    workers = getattr(options, "workers", GPU_WORKERS if on_cuda else 0)
+    count = getattr(options, "workers", GPU_WORKERS if on_cuda else 0)
     warnings.filterwarnings("ignore", "This DataLoader will create")  # fewer cores just take turns
-    loading = {"num_workers": workers, "persistent_workers": workers > 0, "pin_memory": on_cuda}
+    loading: dict = {"num_workers": count, "persistent_workers": count > 0, "pin_memory": on_cuda}
     train_loader = DataLoader(training, options.batch_size, shuffle=True, **loading)
     valid_loader = DataLoader(validation, options.batch_size, **loading)
 

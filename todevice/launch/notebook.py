@@ -80,6 +80,8 @@ class _CellCompiler(CachingCompiler):
 class _HeadlessShell(InteractiveShell):
     """It has no windows, and raises the errors that IPython would show."""
 
+    compile: _CellCompiler
+    history_manager: Any
     system = InteractiveShell.system_raw
     _error: BaseException | None = None
     _source = ""
