@@ -110,6 +110,18 @@ def test_without_an_optimizer_a_backward_pass_is_a_step(tmp_path):
     assert (written["steps"], [each["line"] for each in written["findings"]]) == (5, [6])
 
 
+@pytest.mark.parametrize(("change", "status"), [("w.data -= w.grad", 1), ("print(w.grad)", 0)])
+def test_gradients_on_the_cpu_are_training_only_if_a_weight_changes(tmp_path, change, status):
+    script = tmp_path / "on_cpu.py"
+    script.write_text(
+        "import torch\n"
+        "w = torch.ones(4, requires_grad=True)\n"
+        f"for step in range(4):\n    w.sum().backward()\n    {change}\n",
+        encoding="utf-8",
+    )
+    assert main(["audit", str(script)]) == status
+
+
 def test_the_report_says_what_it_could_not_judge(tmp_path):
     code = """
     for step in range(3):

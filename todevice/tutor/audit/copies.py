@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -122,10 +123,10 @@ class RepeatedCopies:
 
 def _is_repeat(own: _Copies, data: Any, copy: Activity, stack: Stack) -> bool:
     is_owner = True
-    if type(data).__module__ == "numpy" and getattr(data, "ndim", 0):
+    if isinstance(data, np.ndarray):
         contents: object = hash(data.tobytes())
-        storage, address = data if data.base is None else data.base, data.ctypes.data
-        storage = storage if type(storage) is type(data) else data
+        storage: Any = data.base if isinstance(data.base, np.ndarray) else data
+        address = data.ctypes.data
     elif is_plain(data) and gpu_of(data) is None:
         storage, address = data.untyped_storage(), data.data_ptr()
         is_owner = storage.resizable()

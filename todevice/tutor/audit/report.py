@@ -84,6 +84,8 @@ class AuditReport:
                 share=self.peak_memory / self.card_memory,
             )
         ]
+        if not self.time:
+            return lines
         if self.step_time is None:
             lines.append(f"The program takes {time_text(self.time)} (modelled).")
         else:
@@ -157,4 +159,5 @@ class AuditReport:
     @classmethod
     def from_json(cls, text: str) -> Self:
         fields: dict[str, Any] = json.loads(text)
-        return cls(**fields | {"findings": [Finding(**each) for each in fields["findings"]]})
+        fields["findings"] = [Finding(**each) for each in fields["findings"]]
+        return cls(**fields)

@@ -27,7 +27,8 @@ def _parts_of(value: Any) -> Parts:
 
 def variables() -> Iterator[tuple[Path, Any]]:
     """All that the user's running code can reach, each by its shortest path."""
-    frames, start = list(users_frames()), []
+    frames = list(users_frames())
+    start: list[tuple[str, Any]] = []
     for frame in frames:
         names = frame.f_locals
         start += names.items()

@@ -30,7 +30,7 @@ _CONVERTS = {
     *("item", "tolist", "numpy", "cpu", "detach", "mean", "exp", "sqrt", "array", "join", "dumps"),
 }
 _PASSES_ON = (
-    *(ast.BinOp, ast.UnaryOp, ast.JoinedStr, ast.FormattedValue, ast.keyword, ast.Starred),
+    *(ast.BinOp, ast.UnaryOp, ast.FormattedValue, ast.keyword, ast.Starred),
     *(ast.Tuple, ast.List, ast.Dict, ast.ListComp, ast.DictComp, ast.GeneratorExp, ast.Attribute),
 )
 _TIMERS = re.compile(r"time|perf_counter|monotonic|now\b|clock", re.IGNORECASE)
@@ -145,15 +145,22 @@ def _is_bookkeeping(node: Any, stack: Stack, seen: set[Any]) -> bool:
     if node in seen:
         return True
     seen.add(node)
+    parent = node.parent
     if isinstance(node, ast.Call) and (call := last_name(node.func)) not in _CONVERTS:
-        if isinstance(node.parent, ast.Expr) and _LOGS.fullmatch(call):
+        if isinstance(parent, ast.Expr) and _LOGS.fullmatch(call):
             return True
-        if isinstance(node.parent, ast.Expr) and call in _STORES:
+        if isinstance(parent, ast.Expr) and call in _STORES:
             return _is_only_kept(getattr(node.func, "value", node.func), stack, seen)
-    user = node.parent if isinstance(node, ast.expr | ast.keyword) else node
+    user: Any = parent if isinstance(node, ast.expr | ast.keyword) else node
     match user:
         case ast.Expr():
             return True
+        case (
+            ast.JoinedStr()
+            | ast.BinOp(ast.Constant(str()), ast.Mod())
+            | ast.Call(ast.Attribute(ast.Constant(str()), "format"))
+        ):
+            return True  # text is for people to read, whichever function shows it
         case ast.Assign(targets):
             return all(_is_only_kept(target, stack, seen) for target in targets)
         case ast.AugAssign(target) | ast.AnnAssign(target):
@@ -188,8 +195,9 @@ def _is_only_kept(target: Any, stack: Stack, seen: set[Any]) -> bool:
     if re.search("sched|buffer|replay|memory|param_group", name, re.IGNORECASE):
         return False  # these act on what they are given
     parts = [*scope.body, *([scope.test] if isinstance(scope, ast.While) else [])]
+    use: Any
     for use in (node for part in parts for node in ast.walk(part)):
-        if type(use) is type(target) and ast.unparse(use) == name:
+        if last_name(use) == last_name(target) and hasattr(use, "ctx") and ast.unparse(use) == name:
             is_written = isinstance(use.ctx, ast.Store) or (
                 isinstance(use.parent, ast.Subscript) and isinstance(use.parent.ctx, ast.Store)
             )

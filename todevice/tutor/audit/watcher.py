@@ -3,6 +3,7 @@
 It passes what it sees to the rules, stops the program after enough steps, and makes the report.
 """
 
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -40,11 +41,13 @@ from todevice.tutor.audit.weights import Weights
 from todevice.tutor.pictures.trace import Trace
 
 _RACE = (
-    "{problem} The other use is at line {number}: `{code}`",
+    "{problem} The other use is in {file}, line {number}: `{code}`",
     "On a real GPU this can give wrong numbers, with no error.",
     "Add {cure}",
 )
-_UNKNOWN_RULE = "The comment at line {number} names `{rule}`, which is no rule. The rules: {rules}."
+_UNKNOWN_RULE = (
+    "The comment in {file}, line {number} names `{rule}`, which is no rule. The rules: {rules}."
+)
 _IN_BLOCK = "Code inside `todevice.simulate()` or a check has its own machine, and is not audited."
 _NEVER_STEPPED = "The program ran backward passes, but its optimizer never took a step."
 
@@ -167,6 +170,7 @@ class Watcher:
             return
         here, other = (race.second, race.first) if race.second.number else (race.first, race.second)
         values: Any = {"number": other.number, "code": other.code, "problem": race.problem}
+        values["file"] = os.path.basename(other.file)
         self._races.setdefault(here, source.finding("race", here, *_RACE, cure=race.cure, **values))
 
     def _new_parameter(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -308,7 +312,7 @@ class Watcher:
         spent = loop.usual_step() if loop else steps.spent()
         found = [
             *self._races.values(),
-            *self._weights.findings(steps.count, spent.total()),
+            *self._weights.findings(spent.total()),
             *self._growth.findings(),
             *self._loaders.findings(spent),
             *self._graphs.findings(is_cut_short=failed or self.has_stopped),
@@ -338,7 +342,12 @@ class Watcher:
                 continue
             report.findings.append(each)
             report.remarks += [
-                _UNKNOWN_RULE.format(number=each.line, rule=rule, rules=", ".join(LESSONS))
+                _UNKNOWN_RULE.format(
+                    file=os.path.basename(each.source),
+                    number=each.line,
+                    rule=rule,
+                    rules=", ".join(LESSONS),
+                )
                 for rule in sorted(rules - LESSONS.keys())
             ]
         return report

@@ -73,11 +73,16 @@ class _Stray:
     numbers: int = 0
     nbytes: int = 0
 
+    def has_changed(self, tensor: Tensor) -> bool:
+        """Since this was last asked."""
+        before, self.state = self.state, _state_of(tensor)
+        return before not in (None, self.state)
+
 
 class Weights:
     def __init__(self) -> None:
         self.optimizers: weakref.WeakSet[Optimizer] = weakref.WeakSet()
-        self.uses_gpu = False
+        self.uses_gpu = self._trains_by_hand = False
         # By id: torch cannot swap a parameter that has a weak reference.
         self._made_at: dict[int, Stack] = {}
         self._new_layers: dict[int, Line] = {}  # of this step, which a `forward` has made
@@ -108,6 +113,8 @@ class Weights:
             if id(leaf) not in optimized and is_plain(leaf):
                 stray = self._stray(leaf)
                 stray.steps, stray.step = stray.steps + (stray.step != self._steps), self._steps
+                if not (self.optimizers or self.uses_gpu or self._trains_by_hand):
+                    self._trains_by_hand = stray.has_changed(leaf)
                 line = self._new_layers.get(id(leaf)) if is_a(leaf, nn.Parameter) else None
                 if line and len(self._remade[line]) < _FEWEST_REMAKES:
                     self._remade[line].add(self._steps)
@@ -124,8 +131,7 @@ class Weights:
                 stray.is_innocent = True
             elif not stray.is_innocent and stray.step == self._steps:
                 if stray.steps.bit_count() == 1:  # ever more seldom, since it reads the tensor
-                    before, stray.state = stray.state, _state_of(tensor)
-                    stray.is_innocent = before not in (None, stray.state)
+                    stray.is_innocent = stray.has_changed(tensor)
                 if stray.steps == 2 and not stray.is_innocent:
                     unnamed[key] = tensor
         if unnamed:
@@ -184,9 +190,9 @@ class Weights:
             made_at = tuple(each for each in made_at if "__init__" not in each.code.co_qualname)
             self._on_cpu = source.line_of(made_at or source.current_stack()), machine.kind.name
 
-    def findings(self, steps: int, time: float) -> Iterator[Finding]:
+    def findings(self, time: float) -> Iterator[Finding]:
         """`time` is that of a step."""
-        if self._on_cpu and not self.uses_gpu and steps >= (1 if self._steps else 3):
+        if self._on_cpu and not self.uses_gpu and (self._steps or self._trains_by_hand):
             line, device = self._on_cpu
             yield source.finding(
                 "unused-gpu",
