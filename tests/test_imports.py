@@ -14,7 +14,8 @@ ROOT = Path(__file__).resolve().parents[1]
 # Each part of a package may import only the parts before it.
 LAYERS = {
     "todevice": (
-        "simulator tracing tutor launch data course engine grading lab cli pytest_plugin __main__"
+        "language simulator tracing tutor launch data course engine grading lab cli "
+        "pytest_plugin __main__"
     ),
     "todevice.simulator": (
         "tracebacks lines patches loopback interrupts hardware operators calls api lifecycle runner"
@@ -59,7 +60,7 @@ def faults(root):
             if target in modules:
                 graph[module].add(target)
                 yield from against_the_layers(module, target)
-                if name.rpartition(".")[2].startswith("_"):
+                if name.rpartition(".")[2].startswith("_") and name != "todevice.language._":
                     yield f"{module} imports the private {name}"
             for used, users in USERS.items():
                 if within(name, used) and not any(within(module, user) for user in users):

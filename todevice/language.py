@@ -1,0 +1,182 @@
+"""The language that a student reads, and the gettext catalogues that hold it.
+
+A catalogue is keyed to the English text, which stands in for whatever it lacks. English reads no
+catalogue, and does not import babel.
+"""
+
+import ast
+import functools
+import os
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+
+ENGLISH = "en"
+LANGUAGES = (ENGLISH, "zh")
+VARIABLE = "TODEVICE_LANG"
+CHOICE_FILE = ".todevice-language"  # in a student's folder, for editors that `lab` did not start
+LOCALE = Path(__file__).parent / "locale"
+PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_NOT_LESSONS = ("messages.", "manual-")
+
+_spoken: ContextVar[str | None] = ContextVar("language", default=None)
+
+
+def current() -> str:
+    """That of `speaking`, of TODEVICE_LANG, or of the nearest folder that remembers one.
+
+    `zh_CN.UTF-8` counts as `zh`. As with gettext, a language that we lack means English.
+    """
+    name = _spoken.get() or os.environ.get(VARIABLE) or _remembered_at_start()
+    code = re.split(r"[-_.]", name.strip().lower())[0]
+    return code if code in LANGUAGES else ENGLISH
+
+
+@contextmanager
+def speaking(language: str) -> Iterator[None]:
+    """Use `language` in this thread, whatever the environment says."""
+    token = _spoken.set(language)
+    try:
+        yield
+    finally:
+        _spoken.reset(token)
+
+
+def remembered(folder: Path) -> str:
+    """The language that was chosen for `folder`, or for a folder above it."""
+    for each in (folder.absolute(), *folder.absolute().parents):
+        try:
+            return (each / CHOICE_FILE).read_text("utf-8-sig", errors="replace").strip()
+        except OSError:
+            continue
+    return ENGLISH
+
+
+@functools.cache
+def _remembered_at_start() -> str:
+    try:
+        return remembered(Path.cwd())
+    except OSError:  # the working directory is gone
+        return ENGLISH
+
+
+class Catalogue:
+    """Translations by their English. A plural's is under both of its English forms."""
+
+    def __init__(self, entries: dict[str, str]) -> None:
+        self.entries = entries
+
+    @classmethod
+    def read(cls, paths: Iterable[Path]) -> "Catalogue":
+        """Fuzzy entries are left out, since their English has changed. So are missing files."""
+        entries = {}
+        for path in filter(Path.is_file, paths):
+            from babel.messages.pofile import read_po
+
+            with path.open("rb") as file:
+                messages = read_po(file)
+            for message in messages:
+                ids = [message.id] if isinstance(message.id, str) else message.id
+                text = message.string
+                text = text if isinstance(text, str) else text[0] if text else ""
+                if message.id and text and not message.fuzzy:
+                    entries |= {_key(message.context, each): text for each in ids}
+        return cls(entries)
+
+    def get(self, english: str, context: str | None = None) -> str:
+        return self.entries.get(_key(context, english), english)
+
+    def match(self, english: str) -> str:
+        """Translate finished text, which may be an entry with its `{placeholders}` filled in.
+
+        Of the entries that fit, the one with the most text of its own wins. What fills a
+        placeholder is translated in turn.
+        """
+        if english in self.entries:
+            return self.entries[english]
+        for template, pieces in self._templates:
+            values = all(piece in english for piece in pieces) and _pattern(template).match(english)
+            if values:
+                names = PLACEHOLDER.findall(template)
+                filling = dict(zip(names, map(self.match, values.groups()), strict=True))
+                return _fill(self.entries[template], filling)
+        return english
+
+    @functools.cached_property
+    def _templates(self) -> list[tuple[str, list[str]]]:
+        split = [(each, PLACEHOLDER.split(each)[::2]) for each in self.entries]
+        usable = [(each, pieces) for each, pieces in split if len(pieces) > 1 and any(pieces)]
+        return sorted(usable, key=lambda entry: -sum(map(len, entry[1])))
+
+
+def _key(context: str | None, english: str) -> str:
+    return f"{context}\x04{english}" if context else english  # as gettext joins them
+
+
+def _pattern(template: str) -> re.Pattern[str]:
+    return re.compile("(.*?)".join(map(re.escape, PLACEHOLDER.split(template)[::2])) + r"\Z", re.S)
+
+
+def _fill(template: str, values: dict[str, object] | dict[str, str]) -> str:
+    """Unlike `str.format`, this leaves other braces alone, since messages quote code."""
+    return PLACEHOLDER.sub(lambda name: str(values.get(name[1], name[0])), template)
+
+
+@functools.cache
+def catalogue(name: str, language: str) -> Catalogue:
+    """One of the package's catalogues, such as "messages" or "01-devices"."""
+    return Catalogue.read([LOCALE / language / f"{name}.po"])
+
+
+@functools.cache
+def _lessons_catalogue(language: str) -> Catalogue:
+    """All lessons' at once, since a check does not know which lesson it is in."""
+    paths = sorted((LOCALE / language).glob("*.po"))
+    return Catalogue.read(each for each in paths if not each.name.startswith(_NOT_LESSONS))
+
+
+def _(english: str, /, **values: object) -> str:
+    """A message of the package in the current language, with its `{placeholders}` filled in."""
+    return _fill(catalogue("messages", current()).get(english), values)
+
+
+def pgettext(context: str, english: str, /, **values: object) -> str:
+    """As `_`, for English that has two meanings."""
+    return _fill(catalogue("messages", current()).get(english, context), values)
+
+
+def ngettext(one: str, many: str, n: int, /, **values: object) -> str:
+    """As `_`, for a message about `{n}` things. Chinese has one form for any number."""
+    return _(one if n == 1 else many, **{"n": f"{n:,}"} | values)
+
+
+def N_(english: str) -> str:
+    """Mark a constant for the catalogue. Whoever shows it calls `_`."""
+    return english
+
+
+def lesson_text(english: str) -> str:
+    """The finished `what`, `hint` or `message` of a lesson's check, in the current language."""
+    return english and _lessons_catalogue(current()).match(english)
+
+
+def package_messages() -> Iterator[tuple[str | None, str | tuple[str, str], str]]:
+    """The context, English and file of each marked message. A plural's English is a pair.
+
+    babel's own extractor loses a message that has another among its values.
+    """
+    package = LOCALE.parent
+    for path in sorted(package.rglob("*.py")):
+        file = path.relative_to(package).as_posix()
+        nodes = ast.walk(ast.parse(path.read_bytes()))
+        calls = [node for node in nodes if isinstance(node, ast.Call)]
+        for call in sorted(calls, key=lambda call: (call.lineno, call.col_offset)):
+            match call.func, call.args:
+                case ast.Name("_" | "N_"), [ast.Constant(str(english))]:
+                    yield None, english, file
+                case ast.Name("pgettext"), [ast.Constant(str(context)), ast.Constant(str(english))]:
+                    yield context, english, file
+                case ast.Name("ngettext"), [ast.Constant(str(one)), ast.Constant(str(many)), *_]:
+                    yield None, (one, many), file
