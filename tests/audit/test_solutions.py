@@ -4,7 +4,10 @@ A check runs on a machine of its own, which no audit watches. So here each answe
 program that uses it as a student would.
 """
 
+import subprocess
+import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 import torch
@@ -156,3 +159,13 @@ def test_the_script_of_lesson_14_gets_no_finding(tmp_path):
 
 def test_the_script_of_lesson_16_gets_no_finding():
     assert findings_of(ROOT / "source" / "16-distributed" / "files" / "train.py") == []
+
+
+def test_the_ranks_of_a_check_are_not_taken_for_lost_processes():
+    code = "import torch\nfrom todevice import check\n"
+    code += "print(check.ranks(lambda: torch.ones(2).cuda().sum().item(), size=2))"
+    Path("ranks.py").write_text(code, encoding="utf-8")
+    command = [sys.executable, "-m", "todevice", "audit", "ranks.py"]
+    job = subprocess.run(command, capture_output=True, text=True)
+    assert job.returncode == 0, job.stdout + job.stderr
+    assert "[2.0, 2.0]" in job.stdout

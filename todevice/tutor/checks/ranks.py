@@ -58,6 +58,8 @@ class Job:
 class Launcher:
     def __init__(self) -> None:
         self.owner = os.getpid()
+        environment = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+        environment.pop("TODEVICE_RUN_AUDIT", None)  # a check is not audited, nor are its ranks
         self.process = subprocess.Popen(
             [sys.executable, "-P", "-c", _START, str(Path(__file__).absolute().parents[3])],
             stdin=subprocess.PIPE,
@@ -65,7 +67,7 @@ class Launcher:
             stderr=subprocess.DEVNULL,
             bufsize=0,
             cwd=sys.prefix,  # Windows cannot delete a folder that a process is in
-            env=os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
+            env=environment,
             start_new_session=True,  # Ctrl-C is for the notebook, which then calls `close`
         )
 
