@@ -62,14 +62,14 @@ def _remembered_at_start() -> str:
         return ENGLISH
 
 
-class Catalogue:
+class Translations:
     """Translations by their English. A plural's is under both of its English forms."""
 
     def __init__(self, entries: dict[str, str]) -> None:
         self.entries = entries
 
     @classmethod
-    def read(cls, paths: Iterable[Path]) -> "Catalogue":
+    def read(cls, paths: Iterable[Path]) -> "Translations":
         """Fuzzy entries are left out, since their English has changed. So are missing files."""
         entries = {}
         for path in filter(Path.is_file, paths):
@@ -125,16 +125,16 @@ def _fill(template: str, values: dict[str, object] | dict[str, str]) -> str:
 
 
 @functools.cache
-def catalogue(name: str, language: str) -> Catalogue:
+def catalogue(name: str, language: str) -> Translations:
     """One of the package's catalogues, such as "messages" or "01-devices"."""
-    return Catalogue.read([LOCALE / language / f"{name}.po"])
+    return Translations.read([LOCALE / language / f"{name}.po"])
 
 
 @functools.cache
-def _lessons_catalogue(language: str) -> Catalogue:
+def _lessons_catalogue(language: str) -> Translations:
     """All lessons' at once, since a check does not know which lesson it is in."""
     paths = sorted((LOCALE / language).glob("*.po"))
-    return Catalogue.read(each for each in paths if not each.name.startswith(_NOT_LESSONS))
+    return Translations.read(each for each in paths if not each.name.startswith(_NOT_LESSONS))
 
 
 def _(english: str, /, **values: object) -> str:
