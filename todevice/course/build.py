@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from copy import deepcopy
 from importlib.util import find_spec
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from todevice.course.lint import find_mistakes, missing_reasons
 from todevice.course.materials import Materials
 
 _CELL_TIMEOUT_S = 1800
+_NOTE = "Note from To Device"
 _WARNING_FOLDER = re.compile(r"^.*[/\\](?=[^/\\]+\.py:\d+: \w*Warning: )", re.MULTILINE)
 _WARNING_IN_CELL = re.compile(r"^\d+\.py(?=:\d+: \w*Warning: )", re.MULTILINE)
 
@@ -202,10 +204,12 @@ def _run(notebook: NotebookNode, folder: str) -> str | None:
 
 
 def _tidy(cell: NotebookNode) -> None:
-    """Drop the file paths that Python puts in tracebacks and before warnings."""
+    """Drop the file paths that Python puts in tracebacks and before warnings. A note stays."""
     for output in cell.outputs:
         if output.output_type == "error":
-            output.traceback = [f"\x1b[31m{output.ename}\x1b[39m: {output.evalue}"]
+            note = list(dropwhile(lambda line: not line.startswith(_NOTE), output.traceback))
+            last_line = f"\x1b[31m{output.ename}\x1b[39m: {output.evalue}"
+            output.traceback = [last_line, "", *note] if note else [last_line]
         elif output.output_type == "stream" and output.name == "stderr":
             output.text = _WARNING_IN_CELL.sub("cell.py", _WARNING_FOLDER.sub("", output.text))
 
@@ -226,6 +230,7 @@ def _problems(cell: NotebookNode, local_paths: list[str]) -> Iterator[str]:
 def _texts(cell: NotebookNode) -> Iterator[str]:
     for output in cell.outputs:
         yield output.get("text", "") + output.get("evalue", "")
+        yield from output.get("traceback", [])
         for kind, value in output.get("data", {}).items():
             if kind not in ("image/png", "image/jpeg"):
                 yield str(value)
