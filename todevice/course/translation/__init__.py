@@ -1,0 +1,1 @@
+"""The course in another language: gettext catalogues, keyed to the English text."""

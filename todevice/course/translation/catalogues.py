@@ -1,0 +1,88 @@
+"""What each catalogue should hold, taken from the English lessons and pages."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from babel.messages import Catalog
+from babel.messages.pofile import read_po, write_po
+
+from todevice.course import cells, closing, files, inlining, layout, manual, predictions
+from todevice.course.layout import Lesson
+from todevice.course.translation import passages, strings
+
+PUBLIC = "todevice/locale"
+SECRET = f"{layout.SOLUTIONS}/locale"  # hidden tests' strings, and predictions' reasons
+README = "todevice/course/templates/bundle-readme.md.in"
+NOTICE = "*A model made this translation, and no native speaker has reviewed it.*"
+
+
+class Entry(NamedTuple):
+    text: str
+    role: str = ""
+    drawing: str | None = None  # the msgctxt: a short label means what its picture makes it mean
+
+
+def wanted(root: Path, language: str) -> dict[Path, list[Entry]]:
+    public, secret = root / PUBLIC / language, root / SECRET / language
+    common = closing.closing_cells("{name}")[0].source
+    found = {public / "common.po": [Entry(NOTICE), *_in_markdown(common)]}
+    for lesson in layout.select_lessons(root, appendices=True):
+        name = f"{lesson.name}.po"
+        found[public / name], found[secret / name] = _in_lesson(lesson)
+    for page, name in {README: "readme", **{p: Path(p).stem for p in manual.PAGES}}.items():
+        if (root / page).is_file():
+            found[public / f"manual-{name}.po"] = [*_in_markdown((root / page).read_text("utf-8"))]
+    return {path: entries for path, entries in found.items() if entries}
+
+
+def refreshed(path: Path, entries: list[Entry], language: str) -> Catalog:
+    """A translation whose English has changed is kept as fuzzy, which is never shown."""
+    template = Catalog()
+    for text, role, drawing in entries:
+        if not template.get(text, drawing):
+            template.add(text, auto_comments=[role] if role else [], context=drawing).flags.clear()
+    unnamed = dict.fromkeys(("msgid_bugs_address", "last_translator", "language_team"), "none")
+    catalogue = Catalog(language, project="todevice", header_comment="", fuzzy=False, **unnamed)
+    if path.is_file():
+        with path.open("rb") as file:
+            catalogue = read_po(file)
+    catalogue.update(template, update_creation_date=False)
+    return catalogue
+
+
+def write(catalogue: Catalog, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        write_po(file, catalogue, width=0, ignore_obsolete=True)
+
+
+def _in_lesson(lesson: Lesson) -> tuple[list[Entry], list[Entry]]:
+    source = files.read_notebook(lesson.source)
+    code = [cell for cell in source.cells if cell.cell_type == "code"]
+    values = {text for c in code if cells.is_answer(c) for text in strings.literals(c.source)}
+    checks = [cell for cell in code if cells.is_check(cell)]
+    predicted = {cells.exercise(cell) for cell in checks if cells.is_prediction(cell.source)}
+    public, secret = [], []
+    for cell in source.cells:
+        if cell.cell_type == "markdown" and not cells.is_answer(cell):
+            public += _in_markdown(cells.without_regions(cell.source))
+        elif cell in code and cells.grade_id(cell) and not cells.is_answer(cell):
+            visible = cells.without_regions(cell.source)
+            public += [Entry(*each) for each in strings.in_check(visible, values)]
+            secret += [Entry(*each) for each in strings.in_check(cell.source, values)]
+        elif cells.grade_id(cell) in predicted:
+            for name, value, reason in predictions.truths(cell.source):
+                secret.append(Entry(reason, f"the reason why {name} is {value}"))
+    known = {entry.text for entry in public if not entry.drawing}
+    return public, [entry for entry in secret if entry.text not in known]
+
+
+def _in_markdown(markdown: str) -> Iterator[Entry]:
+    for passage in passages.in_markdown(markdown):
+        yield Entry(passage.text, passage.role)
+    for name in re.findall(r"drawings/([\w-]+\.svg)\)", markdown):
+        for label in passages.in_drawing((inlining.DRAWINGS / name).read_text("utf-8")):
+            role = "label in" if label.role == "text" else "description of"
+            yield Entry(label.text, f"{role} {name}", name)
