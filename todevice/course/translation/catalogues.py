@@ -18,16 +18,16 @@ README = "todevice/course/templates/bundle-readme.md.in"
 NOTICE = "*A model made this translation, and no native speaker has reviewed it.*"
 
 
-class Entry(NamedTuple):
+class Original(NamedTuple):
     text: str
     role: str = ""
     drawing: str | None = None  # the msgctxt: a short label means what its picture makes it mean
 
 
-def wanted(root: Path, language: str) -> dict[Path, list[Entry]]:
+def wanted(root: Path, language: str) -> dict[Path, list[Original]]:
     public, secret = root / PUBLIC / language, root / SECRET / language
     common = closing.closing_cells("{name}")[0].source
-    found = {public / "common.po": [Entry(NOTICE), *_in_markdown(common)]}
+    found = {public / "common.po": [Original(NOTICE), *_in_markdown(common)]}
     for lesson in layout.select_lessons(root, appendices=True):
         name = f"{lesson.name}.po"
         found[public / name], found[secret / name] = _in_lesson(lesson)
@@ -37,7 +37,7 @@ def wanted(root: Path, language: str) -> dict[Path, list[Entry]]:
     return {path: entries for path, entries in found.items() if entries}
 
 
-def refreshed(path: Path, entries: list[Entry], language: str) -> Catalog:
+def refreshed(path: Path, entries: list[Original], language: str) -> Catalog:
     """A translation whose English has changed is kept as fuzzy, which is never shown."""
     template = Catalog()
     for text, role, drawing in entries:
@@ -58,7 +58,7 @@ def write(catalogue: Catalog, path: Path) -> None:
         write_po(file, catalogue, width=0, ignore_obsolete=True)
 
 
-def _in_lesson(lesson: Lesson) -> tuple[list[Entry], list[Entry]]:
+def _in_lesson(lesson: Lesson) -> tuple[list[Original], list[Original]]:
     source = files.read_notebook(lesson.source)
     code = [cell for cell in source.cells if cell.cell_type == "code"]
     values = {text for c in code if cells.is_answer(c) for text in strings.literals(c.source)}
@@ -70,19 +70,19 @@ def _in_lesson(lesson: Lesson) -> tuple[list[Entry], list[Entry]]:
             public += _in_markdown(cells.without_regions(cell.source))
         elif cell in code and cells.grade_id(cell) and not cells.is_answer(cell):
             visible = cells.without_regions(cell.source)
-            public += [Entry(*each) for each in strings.in_check(visible, values)]
-            secret += [Entry(*each) for each in strings.in_check(cell.source, values)]
+            public += [Original(*each) for each in strings.in_check(visible, values)]
+            secret += [Original(*each) for each in strings.in_check(cell.source, values)]
         elif cells.grade_id(cell) in predicted:
             for name, value, reason in predictions.truths(cell.source):
-                secret.append(Entry(reason, f"the reason why {name} is {value}"))
+                secret.append(Original(reason, f"the reason why {name} is {value}"))
     known = {entry.text for entry in public if not entry.drawing}
     return public, [entry for entry in secret if entry.text not in known]
 
 
-def _in_markdown(markdown: str) -> Iterator[Entry]:
+def _in_markdown(markdown: str) -> Iterator[Original]:
     for passage in passages.in_markdown(markdown):
-        yield Entry(passage.text, passage.role)
+        yield Original(passage.text, passage.role)
     for name in re.findall(r"drawings/([\w-]+\.svg)\)", markdown):
         for label in passages.in_drawing((inlining.DRAWINGS / name).read_text("utf-8")):
             role = "label in" if label.role == "text" else "description of"
-            yield Entry(label.text, f"{role} {name}", name)
+            yield Original(label.text, f"{role} {name}", name)
