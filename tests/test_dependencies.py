@@ -10,7 +10,7 @@ ROOT = Path(__file__).resolve().parents[1]
 CONDA = yaml.safe_load((ROOT / "environment.yml").read_text(encoding="utf-8"))
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
 EXTRAS = PROJECT["optional-dependencies"]
-SEPARATE = {"tensorflow", "libraries"}  # each has an environment of its own, made in .ci/
+SEPARATE = {"tensorflow", "libraries", "site"}  # each has an environment of its own, made in .ci/
 PIP_NAMES = {"pytorch": "torch", "matplotlib-base": "matplotlib"}
 
 

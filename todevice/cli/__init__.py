@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from todevice.cli import audit, build, common, doctor, grade, lab, progress, release, run
+from todevice.cli import audit, build, common, doctor, grade, lab, progress, release, run, site
 from todevice.course.layout import CourseError
 
 _COMMANDS = {
@@ -24,6 +24,7 @@ _COMMANDS = {
     "audit": audit,
     "build": build,
     "release": release,
+    "site": site,
     "grade": grade,
 }
 
