@@ -16,6 +16,7 @@ from nbformat import NotebookNode
 
 from todevice.course import cells, closing
 from todevice.course.layout import CourseError
+from todevice.course.translation import originals
 
 
 def read_notebook(path: Path) -> NotebookNode:
@@ -23,6 +24,14 @@ def read_notebook(path: Path) -> NotebookNode:
 
 
 def parse_notebook(stored: bytes, path: Path) -> NotebookNode:
+    """In English, even if it is stored as a translation."""
+    notebook = parse_as_stored(stored, path)
+    for cell in notebook.cells:
+        cell.source = originals.in_english(cell.source)
+    return notebook
+
+
+def parse_as_stored(stored: bytes, path: Path) -> NotebookNode:
     """Read a notebook as it stands: nbformat's own reader would invent missing cell ids."""
     try:
         # Given bytes, json allows for a byte-order mark and for UTF-16.

@@ -10,6 +10,7 @@ from pathlib import Path
 SOURCE = "source"
 RELEASE = "notebooks"
 SOLUTIONS = "solutions"
+SECRET_LOCALE = f"{SOLUTIONS}/locale"  # translations of hidden tests and of predictions' reasons
 CONFIG = "nbgrader_config.py"
 WORK = "work"
 BEFORE_UPDATE = "before-update"  # in work/: what an update replaced, which never counts as work

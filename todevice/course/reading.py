@@ -18,6 +18,8 @@ import chardet
 from nbformat import NotebookNode, from_dict
 
 from todevice.course.template import handed_cells
+from todevice.course.translation.originals import in_english, language_of
+from todevice.language import LANGUAGES
 
 CELLS = 1_000
 CODE_CHARACTERS = 500_000
@@ -100,6 +102,7 @@ def read(content: bytes) -> tuple[NotebookNode, list[str]]:
     if sum(len(cell.source) for cell in cells if cell.cell_type == "code") > CODE_CHARACTERS:
         raise UnreadableError(f"has more than {CODE_CHARACTERS:,} characters of code")
     notebook = NotebookNode(nbformat=4, nbformat_minor=5, metadata=_stamp(data), cells=cells)
+    _restore_english(notebook)
     for cell, kept in zip(cells, handed_cells(notebook), strict=True):
         marks = {"nbgrader": {"grade_id": kept.grade_id, "grade": kept.claims_check}}
         marks["nbgrader"] |= {"as_given": True} if kept.is_as_given else {}
@@ -143,6 +146,14 @@ def add_modules(notebook: NotebookNode, files: Iterable[tuple[str, bytes]]) -> l
     more = f" and {len(left_out) - 1} more" if len(left_out) > 1 else ""
     limit = f"{MODULES} Python files and {MODULE_BYTES >> 20} MiB"
     return [f"left out {left_out[0]}{more}: the limit beside a notebook is {limit}"]
+
+
+def _restore_english(notebook: NotebookNode) -> None:
+    """Notes the language that it was in, for the student's feedback."""
+    for cell in notebook.cells:
+        if cell.cell_type != "code" and (language := language_of(cell.source)) in LANGUAGES:
+            cell.source = _clean(in_english(cell.source))
+            notebook.metadata.setdefault("todevice", NotebookNode())["language"] = language
 
 
 def _keep_pictures(cells: list[NotebookNode], originals: list[dict[str, Any]]) -> list[str]:

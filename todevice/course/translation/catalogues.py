@@ -11,11 +11,10 @@ from babel.messages.pofile import read_po, write_po
 from todevice.course import cells, closing, files, inlining, layout, manual, predictions
 from todevice.course.layout import Lesson
 from todevice.course.translation import passages, strings
+from todevice.course.translation.translating import COMMON, NOTICE, page_catalogue
 
 PUBLIC = "todevice/locale"
-SECRET = f"{layout.SOLUTIONS}/locale"  # hidden tests' strings, and predictions' reasons
 README = "todevice/course/templates/bundle-readme.md.in"
-NOTICE = "*A model made this translation, and no native speaker has reviewed it.*"
 
 
 class Original(NamedTuple):
@@ -25,15 +24,17 @@ class Original(NamedTuple):
 
 
 def wanted(root: Path, language: str) -> dict[Path, list[Original]]:
-    public, secret = root / PUBLIC / language, root / SECRET / language
+    public, secret = root / PUBLIC / language, root / layout.SECRET_LOCALE / language
     common = closing.closing_cells("{name}")[0].source
-    found = {public / "common.po": [Original(NOTICE), *_in_markdown(common)]}
+    found = {public / f"{COMMON}.po": [Original(NOTICE), *_in_markdown(common)]}
     for lesson in layout.select_lessons(root, appendices=True):
         name = f"{lesson.name}.po"
         found[public / name], found[secret / name] = _in_lesson(lesson)
-    for page, name in {README: "readme", **{p: Path(p).stem for p in manual.PAGES}}.items():
+    for page, name in {README: "README.md", **{page: page for page in manual.PAGES}}.items():
         if (root / page).is_file():
-            found[public / f"manual-{name}.po"] = [*_in_markdown((root / page).read_text("utf-8"))]
+            found[public / f"{page_catalogue(name)}.po"] = [
+                *_in_markdown((root / page).read_text("utf-8"))
+            ]
     return {path: entries for path, entries in found.items() if entries}
 
 
