@@ -186,3 +186,12 @@ def test_fsdp_trains_over_gloo_but_fully_shard_is_refused(tmp_path):
         encoding="utf-8",
     )
     assert (done.returncode, done.stdout) == (0, "-0.5 cuda:0\n"), done.stderr
+
+
+def test_a_dlpack_capsule_comes_back_as_a_view_on_its_gpu(machine):
+    for device in ("cuda:1", "cpu"):
+        part = torch.arange(12.0, device=device).view(3, 4)[1:, ::2]
+        view = torch.from_dlpack(torch.utils.dlpack.to_dlpack(part))
+        view += 1
+        assert (str(view.device), view.tolist()) == (device, [[5, 7], [9, 11]])
+        assert torch.equal(view, part)

@@ -1,5 +1,7 @@
 """A scripted function uses the devices that the same function uses in Python."""
 
+import io
+
 import pytest
 import torch
 
@@ -70,3 +72,24 @@ def test_a_script_that_forgets_to_move_an_argument_fails(machine):
 
     with pytest.raises(RuntimeError, match="same device"):
         add(torch.ones(3, device="cuda"), torch.ones(3))
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_a_saved_module_loads_where_its_weights_were(machine, tmp_path, traced):
+    def devices(module):
+        return {name: str(tensor.device) for name, tensor in module.state_dict().items()}
+
+    model = torch.nn.Sequential(torch.nn.Linear(3, 3), torch.nn.BatchNorm1d(3)).to("cuda:1").eval()
+    x = torch.ones(2, 3, device="cuda:1")
+    script = torch.jit.trace(model, x) if traced else torch.jit.script(model)
+    script.save(tmp_path / "model.pt")
+    torch.testing.assert_close(torch.jit.load(tmp_path / "model.pt")(x), model(x))
+    assert set(devices(torch.jit.load(tmp_path / "model.pt", "cpu")).values()) == {"cpu"}
+
+    getattr(script, "0").cpu()
+    file, extras = io.BytesIO(), {"labels": ""}
+    torch.jit.save(script, file, {"labels": "cat"})
+    file.seek(0)
+    loaded = devices(torch.jit.load(file, _extra_files=extras))
+    assert (loaded["0.weight"], loaded["1.running_mean"]) == ("cpu", "cuda:1")
+    assert extras == {"labels": b"cat"}

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from functools import partial
 from multiprocessing.reduction import ForkingPickler
 from typing import Any
+from weakref import WeakValueDictionary
 
 import torch
 import torch.multiprocessing
@@ -23,6 +24,8 @@ from todevice.simulator.patches import Original, Patches
 from todevice.simulator.tracebacks import hidden
 
 _Base: Any = torch._C.StorageBase
+# GPU memory that went into a DLPack capsule, which calls it the CPU's, by the tensor's address.
+_in_capsules: WeakValueDictionary[int, UntypedStorage] = WeakValueDictionary()
 
 
 def _device(storage: UntypedStorage) -> torch.device:
@@ -88,10 +91,23 @@ def _share(reduce: Original, tensor: Tensor) -> Any:
         return _arrive, (bytes(ForkingPickler.dumps(tensor)), device)
 
 
+def _to_capsule(to_dlpack: Original, /, data: Tensor, **options: Any) -> Any:
+    capsule = to_dlpack(data, **options)
+    if gpu_of(data) and data.numel():
+        _in_capsules[data.data_ptr()] = data.untyped_storage()
+    return capsule
+
+
 def _from_dlpack(from_dlpack: Original, /, source: Any, **options: Any) -> Tensor:
     if isinstance(source, Tensor) and is_gpu(source.device):
         return source.detach().to(options.get("device"), copy=bool(options.get("copy")))
-    return from_dlpack(source, **options)
+    tensor = from_dlpack(source, **options)
+    storage = _in_capsules.get(tensor.data_ptr())
+    if storage is None:
+        return tensor
+    offset = (tensor.data_ptr() - storage.data_ptr()) // tensor.element_size()
+    view = torch.empty(0, dtype=tensor.dtype, device=storage.device)
+    return view.set_(storage, offset, tensor.shape, tensor.stride())
 
 
 def _flatten_parameters(module: nn.RNNBase) -> None:
@@ -123,5 +139,6 @@ def install(patches: Patches) -> None:
     for kind in (Tensor, nn.Parameter):
         patches.replace_item(reducers, kind, partial(_share, reducers[kind]))
     for owner in (torch, torch.utils.dlpack):
+        patches.wrap(owner, "to_dlpack", _to_capsule)
         patches.wrap(owner, "from_dlpack", _from_dlpack)
     patches.set(nn.RNNBase, flatten_parameters=_flatten_parameters)

@@ -5,6 +5,7 @@ or moves to it, goes beside the call's inputs, as a guess.
 """
 
 import functools
+import json
 import re
 from typing import Any
 
@@ -27,6 +28,8 @@ _REACHED_REAL_GPU = re.compile(
 # only in a scripted call, comes sooner.
 _KEY = DispatchKey.AutocastHPU  # type: ignore[attr-defined]
 _KEYS = DispatchKeySet(_KEY)
+# C++ saves every tensor as the CPU's, so an extra file in the archive says where the weights were.
+_DEVICES = "todevice-devices.json"
 
 
 def _destination(call: Call, bound: Kwargs) -> Place:
@@ -93,13 +96,38 @@ def _run_as_one_call(call: Original, script: Any, /, *args: Any, **kwargs: Any) 
     raise cause
 
 
+def _weights(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    return dict(module.named_parameters()) | dict(module.named_buffers())
+
+
+def _save_with_devices(save: Original, module: Any, /, *args: Any, **kwargs: Any) -> Any:
+    devices = {name: str(gpu) for name, t in _weights(module).items() if (gpu := gpu_of(t))}
+    if devices:
+        kwargs["_extra_files"] = kwargs.get("_extra_files", {}) | {_DEVICES: json.dumps(devices)}
+    return save(module, *args, **kwargs)
+
+
 def _load_through_the_cpu(
-    load: Original, /, f: Any, map_location: Any = None, *args: Any, **kwargs: Any
+    load: Original,
+    /,
+    f: Any,
+    map_location: Any = None,
+    _extra_files: dict[str, Any] | None = None,
+    *args: Any,
+    **kwargs: Any,
 ) -> Any:
-    if not is_gpu(str(map_location)):
-        return load(f, map_location, *args, **kwargs)
-    device = torch.jit._serialization.validate_map_location(map_location)
-    return load(f, "cpu", *args, **kwargs).to(device)
+    if is_gpu(str(map_location)):
+        device = torch.jit._serialization.validate_map_location(map_location)
+        return load(f, "cpu", _extra_files, *args, **kwargs).to(device)
+    files = (_extra_files or {}) | {_DEVICES: ""}
+    module = load(f, map_location, files, *args, **kwargs)
+    devices = json.loads(files.pop(_DEVICES) or "{}")
+    if _extra_files:
+        _extra_files.update(files)
+    for name, tensor in _weights(module).items():
+        if map_location is None and name in devices:
+            tensor.data = tensor.data.to(devices[name])
+    return module
 
 
 def install(patches: Patches) -> None:
@@ -107,3 +135,6 @@ def install(patches: Patches) -> None:
         patches.wrap(kind, "__call__", _run_as_one_call)
     if hasattr(torch.jit, "load"):  # TorchScript is on its way out
         patches.wrap(torch.jit, "load", _load_through_the_cpu)
+        for module in (torch.jit.RecursiveScriptModule, torch.jit.ScriptModule):
+            patches.wrap(module, "save", _save_with_devices)
+            patches.wrap(module, "save_to_buffer", _save_with_devices)
