@@ -224,7 +224,7 @@ def test_a_students_dependencies_cover_a_students_imports():
     declared |= {"jupyter_server", "jupyter_core", "tornado"}  # and JupyterLab on these
     declared |= {"pytest"}  # only pytest imports the plug-in
     building = ("build", "config", "preprocessors", "lint", "marking")
-    instructors = ("grading/", *(f"course/{name}.py" for name in building))
+    instructors = ("grading/", "course/site/", *(f"course/{name}.py" for name in building))
     imported = set()
     for path in (ROOT / "todevice").rglob("*.py"):
         if not path.relative_to(ROOT / "todevice").as_posix().startswith(instructors):

@@ -70,6 +70,15 @@ def test_warnings_and_tracebacks_lose_their_paths(lesson):
     assert line.endswith("Expecting value: line 1 column 1 (char 0)")
 
 
+def test_an_error_keeps_its_note(lesson):
+    code = "import torch, todevice\ntodevice.explain()\ntorch.device('gpu')"
+    toy.edit(lesson.source, "error", code)
+    build.build(lesson)
+    error, gap, *note = toy.cell(read_notebook(lesson.solution), "error").outputs[0].traceback
+    assert error.endswith("device string: gpu") and not gap
+    assert note[0].startswith("Note from To Device") and "cuda" in " ".join(note)
+
+
 def test_a_wrong_solution_fails_the_build_and_changes_nothing(built):
     before = built.release.read_bytes(), built.solution.read_bytes()
     toy.edit(built.source, "double", toy.WRITE.replace("2 * x", "x + 1").replace("(x)", "(x=0)"))

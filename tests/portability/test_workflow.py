@@ -1,4 +1,4 @@
-"""The GitHub Actions workflow, which cannot be run from here."""
+"""The GitHub Actions workflows, which cannot be run from here."""
 
 import shutil
 import subprocess
@@ -20,5 +20,6 @@ def test_it_runs_the_readmes_command_on_three_systems():
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint; see .ci/tools")
 def test_actionlint_finds_nothing():
-    done = subprocess.run(["actionlint", WORKFLOW], capture_output=True, encoding="utf-8")
+    workflows = WORKFLOW.parent.glob("*.yml")
+    done = subprocess.run(["actionlint", *workflows], capture_output=True, encoding="utf-8")
     assert done.returncode == 0, done.stdout + done.stderr

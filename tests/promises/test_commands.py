@@ -1,9 +1,9 @@
-"""The audit's options, rule names and JSON keys are in people's scripts and comments for good."""
+"""Options, and the audit's rule names and JSON keys, are in people's scripts for good."""
 
 import argparse
 import json
 
-from todevice.cli import audit
+from todevice.cli import audit, site
 from todevice.tutor.audit.report import LESSONS, AuditReport, Finding
 
 
@@ -27,3 +27,11 @@ def test_the_audits_rules_and_json():
     assert set(written) >= {"findings", "peak_memory", "step_time", "limit", "steps", "failed"}
     keys = {"rule", "file", "line", "cell", "message", "cost", "change", "lesson"}
     assert set(written["findings"][0]) >= keys
+
+
+def test_the_sites_options():
+    parser = argparse.ArgumentParser(allow_abbrev=False)
+    site.add_arguments(parser)
+    for words, languages in {"": "en", "--lang zh": "zh", "--lang en zh": "en zh"}.items():
+        arguments = parser.parse_args([*words.split(), "--out", "www"])
+        assert (arguments.out.name, arguments.lang) == ("www", languages.split())
