@@ -1,4 +1,5 @@
 # Keep in step with pyproject.toml; tests/test_dependencies.py compares the two.
+# start.py adds JupyterLab's Chinese language pack with pip, since conda-forge lacks it.
 # conda-forge picks a CUDA build of PyTorch when it finds an NVIDIA driver.
 name: todevice
 channels:

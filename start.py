@@ -1,6 +1,7 @@
 """Set up the course in .venv/ if need be, then start it.
 
     python3 start.py               open the lessons in JupyterLab
+    python3 start.py --lang zh     the same, in Simplified Chinese from now on
     python3 start.py test [...]    run the tests; further words go to pytest
     python3 start.py COMMAND ...   run `todevice COMMAND ...`, such as lab, run or build
 
@@ -122,7 +123,8 @@ def install_with_conda(conda: str) -> bool:
         packages = Path(folder, "packages.txt")  # as arguments, Windows would read `>` as a shell
         packages.write_text("\n".join(re.findall(r"(?m)^ +- (\S+)", listed)), encoding="utf-8")
         created = succeeds([*create, "--yes", "--file", str(packages)], dict(os.environ))
-    if created and pip("--no-deps", "--editable", "."):
+    packs = re.findall(r'"(jupyterlab-language-pack-[^"]*)"', project_table())  # only PyPI has them
+    if created and pip("--no-deps", *packs, "--editable", "."):
         return True
     print(f"{Path(conda).stem} could not install the course. Trying pip.", flush=True)
     return False

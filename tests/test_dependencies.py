@@ -23,7 +23,9 @@ def test_the_two_lists_agree():
     extras = [item for name in EXTRAS.keys() - SEPARATE for item in EXTRAS[name]]
     conda = versions(CONDA["dependencies"])
     del conda["python"], conda["pip"]
-    assert conda == versions([*PROJECT["dependencies"], *extras])
+    pip = versions([*PROJECT["dependencies"], *extras])
+    del pip["jupyterlab-language-pack-zh-CN"]  # start.py takes it from PyPI
+    assert conda == pip
 
 
 def test_tensorflow_is_only_an_extra():

@@ -50,7 +50,7 @@ def test_conda_is_preferred_and_installs_once(start, tool):
     assert create.startswith(f"{tool} create --prefix {start.VENV} --override-channels -c conda-f")
     listed = yaml.safe_load((ROOT / "environment.yml").read_bytes())["dependencies"]
     assert start.packages == listed
-    assert package.endswith("pip install --no-deps --editable .")
+    assert package.endswith("install --no-deps jupyterlab-language-pack-zh-CN>=4.2 --editable .")
     assert installs(start) == []
 
 
@@ -126,6 +126,7 @@ def test_the_torch_index_needs_an_address(start, words):
     [
         ([], ["todevice", "lab"]),
         (["--no-browser"], ["todevice", "lab", "--no-browser"]),
+        (["--lang", "zh"], ["todevice", "lab", "--lang", "zh"]),
         (["run", "a b.py", "--torch-index"], ["todevice", "run", "a b.py", "--torch-index"]),
         (["test", "-x"], ["pytest", "--numprocesses=auto", "--maxprocesses=4", "-x"]),
     ],

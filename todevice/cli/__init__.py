@@ -13,7 +13,19 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn
 
-from todevice.cli import audit, build, common, doctor, grade, lab, progress, release, run, site
+from todevice.cli import (
+    audit,
+    build,
+    common,
+    doctor,
+    grade,
+    lab,
+    progress,
+    release,
+    run,
+    site,
+    translations,
+)
 from todevice.course.layout import CourseError
 
 _COMMANDS = {
@@ -26,6 +38,7 @@ _COMMANDS = {
     "release": release,
     "site": site,
     "grade": grade,
+    "translations": translations,
 }
 
 

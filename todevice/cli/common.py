@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from todevice.course.layout import CourseError
+from todevice.language import LANGUAGES
 
 
 def path(word: str) -> Path:
@@ -19,6 +20,10 @@ def path(word: str) -> Path:
         return Path(word).expanduser()
     except RuntimeError:
         raise argparse.ArgumentTypeError(f"{word} names no user's home folder") from None
+
+
+def add_language(parser: argparse.ArgumentParser, help: str) -> None:
+    parser.add_argument("--lang", choices=LANGUAGES, help=f"{help}; zh is Simplified Chinese")
 
 
 def lacking(module: str | None, install: str = ".") -> str:

@@ -5,6 +5,7 @@ import argparse
 
 from todevice.cli import common
 from todevice.course import layout
+from todevice.language import ENGLISH
 
 SUMMARY = "make a zip for students, without the solutions"
 EXAMPLE = "todevice release --out week2.zip 02 03"
@@ -20,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="FILE.zip",
         help="a new file, or an earlier release to replace",
     )
+    common.add_language(parser, "the language that it opens in (default: en)")
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -28,7 +30,7 @@ def main(arguments: argparse.Namespace) -> int:
     lessons = layout.select_lessons(root, arguments.lessons, appendices=True)
     from todevice.course import bundle
 
-    bundle.write(root, lessons, arguments.out)
+    bundle.write(root, lessons, arguments.out, arguments.lang or ENGLISH)
     print(f"Wrote {arguments.out}, with {', '.join(lesson.name for lesson in lessons)}.")
     print("Students unzip it and run `python3 start.py`.")
     return 0

@@ -12,8 +12,12 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from nbformat import NotebookNode
+
 from todevice.course import build, files, layout, manual, materials
 from todevice.course.layout import CourseError, Lesson
+from todevice.course.translation import translating
+from todevice.language import CHOICE_FILE, ENGLISH
 
 _FILES = (
     "start.py",
@@ -28,6 +32,7 @@ _PACKAGE_FILES = (
     "**/*.toml",
     "**/templates/**/[!.]*",
     "course/drawings/*.svg",
+    "locale/*/*.po",
     "data/files/[!.]*",
 )
 _README = Path(__file__).parent / "templates" / "bundle-readme.md.in"
@@ -35,16 +40,31 @@ _SIGNATURE = b"Made by todevice release"
 _MARKER = re.compile(r"(BEGIN|END) (SOLUTION|HIDDEN TESTS)")
 
 
-def write(root: Path, lessons: Sequence[Lesson], out: Path) -> None:
+def write(root: Path, lessons: Sequence[Lesson], out: Path, language: str = ENGLISH) -> None:
+    """Its students can change to any other language, since it holds all the catalogues."""
     _refuse_unfit(root, out)
     members = _course_files(root) | {"README.md": _README.read_bytes()}
     for lesson in lessons:
-        own = {lesson.release.name: _student_notebook(lesson), **_student_files(lesson)}
+        notebook = translating.notebook(_student_notebook(lesson), lesson.name, language)
+        own = {lesson.release.name: files.encode_notebook(notebook), **_student_files(lesson)}
         packed = _zip(own, zipfile.ZIP_STORED)
         members[f"{layout.RELEASE}/{lesson.name}{layout.PACKED}"] = packed
     for page in manual.PAGES:
         members[page] = manual.without_dead_links(page, members[page], members)
+    if language != ENGLISH:
+        members |= _translated_pages(members, language) | {CHOICE_FILE: f"{language}\n".encode()}
     files.write_whole(_zip(members, zipfile.ZIP_DEFLATED, _SIGNATURE), out)
+
+
+def _translated_pages(members: Mapping[str, bytes], language: str) -> dict[str, bytes]:
+    """Beside docs/, from which `todevice lab` makes a student's copy in any language."""
+    pages = {}
+    for page in ("README.md", *manual.PAGES):
+        content = manual.translated(page, members[page], language)
+        content = manual.without_dead_links(page, content, members)
+        content = content.replace(b"](docs/", f"](docs-{language}/".encode())
+        pages[page.replace("docs/", f"docs-{language}/")] = content
+    return pages
 
 
 def _refuse_unfit(root: Path, out: Path) -> None:
@@ -78,7 +98,7 @@ def _course_files(root: Path) -> dict[str, bytes]:
     }
 
 
-def _student_notebook(lesson: Lesson) -> bytes:
+def _student_notebook(lesson: Lesson) -> NotebookNode:
     """Made afresh, since the one in notebooks/ reveals predictions, and may have been run."""
     release, _ = build.generate(lesson)
     if not build.matches(lesson.release, build.for_self_study(lesson, release)):
@@ -88,7 +108,7 @@ def _student_notebook(lesson: Lesson) -> bytes:
             f"{layout.CONFIG} leaves solutions or hidden tests in {lesson.name}. Restore its "
             "GenerateAssignment.preprocessors."
         )
-    return files.encode_notebook(release)
+    return release
 
 
 def _student_files(lesson: Lesson) -> Mapping[str, bytes]:

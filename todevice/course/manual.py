@@ -7,6 +7,8 @@ from collections.abc import Container
 from pathlib import Path
 
 from todevice.course import files, layout
+from todevice.course.translation import translating
+from todevice.language import ENGLISH
 
 _NAMES = "audit cheat-sheet data install mac simulator students troubleshooting your-code"
 PAGES = tuple(f"docs/{name}.md" for name in _NAMES.split())
@@ -26,14 +28,22 @@ def without_dead_links(page: str, content: bytes, present: Container[str]) -> by
     return "".join(parts).encode("utf-8", "surrogateescape")
 
 
-def copy_into(root: Path, folder: Path) -> None:
+def translated(page: str, content: bytes, language: str) -> bytes:
+    if language == ENGLISH:
+        return content
+    english = content.decode("utf-8", "surrogateescape").replace("\r\n", "\n")
+    return translating.page(english, page, language).encode("utf-8", "surrogateescape")
+
+
+def copy_into(root: Path, folder: Path, language: str = ENGLISH) -> None:
     """JupyterLab cannot leave `folder`, so it takes a lesson's ../../docs/ to be folder/docs/."""
     if folder.resolve() == root.resolve() or (folder / "docs").is_file():
         return
     pages = [page for page in PAGES if (root / page).is_file()]
     lessons = [f"{name}/{name}.ipynb" for name in layout.notebook_names(folder)]
     for page in pages:
-        content = (root / page).read_bytes().replace(f"](../{layout.RELEASE}/".encode(), b"](../")
+        content = translated(page, (root / page).read_bytes(), language)
+        content = content.replace(f"](../{layout.RELEASE}/".encode(), b"](../")
         content = _stamped(without_dead_links(page, content, {*pages, *lessons}))
         path = folder / page
         old = path.read_bytes() if path.is_file() else b""

@@ -29,6 +29,8 @@ PICTURE_BYTES = 8 * 2**20  # of all the pictures in a notebook
 MODULES = 50
 MODULE_BYTES = 2**20  # of all the Python files beside a notebook
 
+LANGUAGE = "todevice_language"  # in the metadata of what was handed in as a translation
+
 STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)  # of JSON, and perhaps cut off
 _UNICODE = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 _ASCII_RUN = re.compile(rb"(?<=[ -~])[\t-\r\x1a\x1b -~]{8,}")
@@ -153,7 +155,7 @@ def _restore_english(notebook: NotebookNode) -> None:
     for cell in notebook.cells:
         if cell.cell_type != "code" and (language := language_of(cell.source)) in LANGUAGES:
             cell.source = _clean(in_english(cell.source))
-            notebook.metadata.setdefault("todevice", NotebookNode())["language"] = language
+            notebook.metadata[LANGUAGE] = language
 
 
 def _keep_pictures(cells: list[NotebookNode], originals: list[dict[str, Any]]) -> list[str]:

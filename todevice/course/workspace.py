@@ -12,8 +12,10 @@ from pathlib import Path
 
 from nbformat import NotebookNode
 
-from todevice.course import files, layout, manual, materials
+from todevice.course import cells, files, layout, manual, materials
 from todevice.course.layout import CourseError
+from todevice.course.translation import translating
+from todevice.language import ENGLISH, _
 
 _VALIDATE_CONFIG = b"""\
 # This marks your folder of lessons. `nbgrader validate` reads it, to run one as grading does.
@@ -35,7 +37,7 @@ class Workspace:
         return layout.notebook_path(self.folder, self.lessons[0])
 
 
-def prepare(root: Path, folder: Path) -> Workspace:
+def prepare(root: Path, folder: Path, language: str = ENGLISH) -> Workspace:
     """Copy into `folder` the lessons that it lacks, with any answers already typed into them."""
     for name in (layout.SOURCE, layout.RELEASE, layout.SOLUTIONS):
         if folder.resolve().is_relative_to((root / name).resolve()):
@@ -47,18 +49,35 @@ def prepare(root: Path, folder: Path) -> Workspace:
         newest, answered = _newest(root, name), _answered(root, name)
         copy = layout.notebook_path(folder, name)
         if not copy.exists():
-            files.write_whole(_content(answered or newest), copy)
+            files.write_whole(_first_copy(answered or newest, root, name, language), copy)
             if not (copy.parent / materials.FOLDER).exists():
                 with suppress(CourseError):  # updating names the damage
                     materials.deliver(original_files(root, name), copy.parent)
             workspace.copied.append(name)
         elif answered and _is_unanswered(copy):
-            advice = f"To get them, delete {copy} and rerun."
-            workspace.notes.append(f"{answered} has answers that your copy lacks. {advice}")
+            workspace.notes.append(
+                _(
+                    "{other} has answers that your copy lacks. To get them, delete {copy} and "
+                    "rerun.",
+                    other=answered,
+                    copy=copy,
+                )
+            )
     if not (folder / layout.CONFIG).exists():
         files.write_whole(_VALIDATE_CONFIG, folder / layout.CONFIG)
-    manual.copy_into(root, folder)
+    manual.copy_into(root, folder, language)
     return workspace
+
+
+def in_language(stored: bytes, path: Path, release: NotebookNode, language: str) -> bytes:
+    """A copy of a lesson, with the prose that is still the lesson's own in today's translation."""
+    present = files.parse_as_stored(stored, path)
+    wanted = translating.notebook(files.parse_notebook(stored, path), path.stem, language, release)
+    if language != ENGLISH:  # they hold the translations of their reasons
+        reveals = {cell.id: cell.source for cell in release.cells if cells.is_reveal(cell)}
+        for cell in filter(cells.is_reveal, wanted.cells):
+            cell.source = reveals.get(cell.get("id"), cell.source)
+    return stored if wanted.cells == present.cells else files.encode_notebook(wanted)
 
 
 def read_original(root: Path, name: str) -> NotebookNode:
@@ -78,6 +97,13 @@ def original_files(root: Path, name: str) -> materials.Materials:
             return materials.Materials({each: packed.read(each) for each in names})
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError) as error:
         raise CourseError(f"The files of {name} are damaged. Get the course again.") from error
+
+
+def _first_copy(path: Path, root: Path, name: str, language: str) -> bytes:
+    content = _content(path)
+    with suppress(CourseError):  # updating names the damage
+        return in_language(content, path, read_original(root, name), language)
+    return content
 
 
 def _newest(root: Path, name: str) -> Path:

@@ -11,12 +11,14 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from nbformat import NotebookNode
 
 from todevice.course import cells, code
 from todevice.course.template import Role, Slot, Template, slots
 from todevice.grading.people import Student
+from todevice.language import LOCALE, Translations
 
 # The weight, in words of a comment, that shared answers need together. A class has many more pairs
 # than students, so chance has more tries between classmates.
@@ -25,6 +27,8 @@ _LONG_CODE = 12  # lines, which then weigh a word each
 _PHRASE = 4  # so many words in a row are a quotation, if a lesson has them too
 
 _WORD = re.compile(r"[\u3040-\u9fff]{1,2}|[^\W\d]{2,}")  # Chinese and Japanese have no spaces
+_CHINESE = re.compile(r"[\u4e00-\u9fff]")
+_CLAUSE = re.compile(r"[\u4e00-\u9fff]+")
 _CODE_AND_COMMENT = re.compile(r"""((?:"[^"]*"|'[^']*'|[^#])*+)#*(.*)""")
 _PASTED = re.compile(r"(Error|Warning):|https?://")
 _MARKER = f"### BEGIN {cells.SOLUTION}"
@@ -64,7 +68,10 @@ class CourseText:
 
     def _new_words(self, text: str) -> set[str]:
         phrases = set(_phrases(text))
-        quoted = {word for phrase in phrases & self._phrases for word in phrase}
+        given = phrases & self._phrases
+        if _CHINESE.search(text):
+            given |= phrases & _translated_phrases()
+        quoted = {word for phrase in given for word in phrase}
         return {word for phrase in phrases for word in phrase} - quoted
 
 
@@ -161,6 +168,14 @@ def _split(line: str) -> tuple[str, str]:
 
 def _is_code(comment: str) -> bool:
     return bool(re.search(r"[(=]", comment) and code.read(comment).statements)
+
+
+@cache
+def _translated_phrases() -> set[tuple[str, ...]]:
+    """A Chinese "word" is two characters, and a quotation may start at either."""
+    texts = Translations.read(LOCALE.glob("zh/*.po")).entries.values()
+    runs = [each for text in texts for each in (text, *_CLAUSE.findall(text))]
+    return {phrase for run in runs for start in (0, 1) for phrase in _phrases(run[start:])}
 
 
 def _phrases(text: str) -> Iterator[tuple[str, ...]]:

@@ -19,7 +19,7 @@ from nbformat import NotebookNode
 from nbgrader.utils import compute_checksum
 from tqdm import tqdm
 
-from todevice.course import cells, files
+from todevice.course import cells, files, reading
 from todevice.course.layout import CourseError
 from todevice.engine.judging import Engine
 from todevice.engine.processes.forked import WarmProcess, sandbox_faults
@@ -71,6 +71,8 @@ def attempt(
         verdict = engine.judge(handed_in, master.template)
         answers = fingerprints(handed_in, verdict.notebook, master.template, given)
         _add_checksums(verdict.notebook, master)
+        if language := handed_in.metadata.get(reading.LANGUAGE):
+            verdict.notebook.metadata[reading.LANGUAGE] = language
         executed = json.dumps(verdict.notebook, indent=1).encode("ascii")
     except EngineError as error:  # the next student would fare no better
         raise CourseError(f"{str(error).rstrip('.')}. What was graded is kept.") from error

@@ -12,21 +12,26 @@ from todevice.course import cells, closing, files, inlining, layout, manual, pre
 from todevice.course.layout import Lesson
 from todevice.course.translation import passages, strings
 from todevice.course.translation.translating import COMMON, NOTICE, page_catalogue
+from todevice.language import package_messages
 
 PUBLIC = "todevice/locale"
 README = "todevice/course/templates/bundle-readme.md.in"
 
 
 class Original(NamedTuple):
-    text: str
+    text: str | tuple[str, str]  # two for a plural
     role: str = ""
-    drawing: str | None = None  # the msgctxt: a short label means what its picture makes it mean
+    context: str | None = None  # such as a label's drawing, which decides what it means
 
 
 def wanted(root: Path, language: str) -> dict[Path, list[Original]]:
     public, secret = root / PUBLIC / language, root / layout.SECRET_LOCALE / language
     common = closing.closing_cells("{name}")[0].source
     found = {public / f"{COMMON}.po": [Original(NOTICE), *_in_markdown(common)]}
+    if (public / "messages.po").is_file():
+        found[public / "messages.po"] = [
+            Original(english, file, context) for context, english, file in package_messages()
+        ]
     for lesson in layout.select_lessons(root, appendices=True):
         name = f"{lesson.name}.po"
         found[public / name], found[secret / name] = _in_lesson(lesson)
@@ -41,16 +46,27 @@ def wanted(root: Path, language: str) -> dict[Path, list[Original]]:
 def refreshed(path: Path, entries: list[Original], language: str) -> Catalog:
     """A translation whose English has changed is kept as fuzzy, which is never shown."""
     template = Catalog()
-    for text, role, drawing in entries:
-        if not template.get(text, drawing):
-            template.add(text, auto_comments=[role] if role else [], context=drawing).flags.clear()
+    for text, role, context in entries:
+        if not template.get(text, context):
+            template.add(text, auto_comments=[role] if role else [], context=context).flags.clear()
     unnamed = dict.fromkeys(("msgid_bugs_address", "last_translator", "language_team"), "none")
     catalogue = Catalog(language, project="todevice", header_comment="", fuzzy=False, **unnamed)
     if path.is_file():
         with path.open("rb") as file:
             catalogue = read_po(file)
     catalogue.update(template, update_creation_date=False)
+    for message in catalogue:
+        if message.fuzzy and not any(message.string or ""):
+            message.flags.discard("fuzzy")
     return catalogue
+
+
+def gaps(catalogue: Catalog) -> Iterator[tuple[str, str]]:
+    """The state and the English of each passage that students see untranslated."""
+    for message in catalogue:
+        english = message.id if isinstance(message.id, str) else message.id[0]
+        if english and (message.fuzzy or not any(message.string or "")):
+            yield "outdated" if message.fuzzy else "missing", english
 
 
 def write(catalogue: Catalog, path: Path) -> None:
@@ -76,7 +92,7 @@ def _in_lesson(lesson: Lesson) -> tuple[list[Original], list[Original]]:
         elif cells.grade_id(cell) in predicted:
             for name, value, reason in predictions.truths(cell.source):
                 secret.append(Original(reason, f"the reason why {name} is {value}"))
-    known = {entry.text for entry in public if not entry.drawing}
+    known = {entry.text for entry in public if not entry.context}
     return public, [entry for entry in secret if entry.text not in known]
 
 

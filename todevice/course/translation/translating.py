@@ -51,8 +51,6 @@ def drawing(svg: str, name: str, translations: Translations) -> str:
 
 def page(english: str, path: str, language: str) -> str:
     """A page such as "docs/mac.md". A heading keeps its English anchor, which links use."""
-    if language == ENGLISH:
-        return english
     entries = catalogue(page_catalogue(path), language).entries
     by_words = {_LOCAL_LINK.sub(r"\1", each): each for each in entries}
 

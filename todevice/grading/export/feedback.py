@@ -12,6 +12,7 @@ from dataclasses import replace
 from typing import Self
 
 from todevice.grading.export.pages import design, render
+from todevice.grading.export.translated import in_their_language
 from todevice.grading.export.writer import Writer, file_state
 from todevice.grading.people import Student
 from todevice.grading.records import digest
@@ -54,7 +55,8 @@ class Feedback:
         shown = replace(result, notes=[], addresses=[])
         stamp = self._stamps[page] = stamp_of(shown, file_state(result.notebook or ""))
         if not self._writer.stamp(page).startswith(stamp):
-            section = render("lesson.html", result=result, work=read_work(result.notebook))
+            shown, work = in_their_language(result, read_work(result.notebook))
+            section = render("lesson.html", result=shown, work=work)
             self._drafts[page] = self._spool.seek(0, io.SEEK_END), self._spool.write(section)
 
     def write(self, student: Student, name: str, results: Sequence[LessonResult]) -> None:

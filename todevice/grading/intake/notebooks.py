@@ -203,7 +203,8 @@ def digest(notebook: NotebookNode) -> str:
     order = sorted((cell.ran, at) for at, cell in enumerate(handed) if cell.ran is not None)
     run = [at for _, at in order]
     pictures = [cell.attachments for cell in notebook.cells if "attachments" in cell]
-    content = json.dumps([text, [] if run == sorted(run) else run, notebook.metadata, *pictures])
+    metadata = {key: value for key, value in notebook.metadata.items() if key != reading.LANGUAGE}
+    content = json.dumps([text, [] if run == sorted(run) else run, metadata, *pictures])
     return hashlib.sha256(content.encode("ascii")).hexdigest()
 
 
