@@ -92,7 +92,8 @@ def test_lab_serves_the_copy(built, monkeypatch, words, folder, passed_on):
     calls = []
     monkeypatch.setattr(lab, "_hand_over", lambda *arguments: calls.append(arguments) or 0)
     assert main(["lab", *words]) == 0
-    ((command, where),) = calls
+    ((command, where, language),) = calls
+    assert language == "en"
     assert os.path.samefile(where, built.root / folder)
     assert (where / "01-toy" / "01-toy.ipynb").read_bytes() == built.release.read_bytes()
     assert f"--ServerApp.root_dir={where}" in command
