@@ -8,7 +8,8 @@ import ast
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator
+import unicodedata
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -19,6 +20,7 @@ VARIABLE = "TODEVICE_LANG"
 CHOICE_FILE = ".todevice-language"  # in a student's folder, for editors that `lab` did not start
 LOCALE = Path(__file__).parent / "locale"
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_FULL_STOPS = ("。", "？", "！")  # noqa: RUF001
 _NOT_LESSONS = ("messages.", "manual-")
 
 _spoken: ContextVar[str | None] = ContextVar("language", default=None)
@@ -27,9 +29,17 @@ _spoken: ContextVar[str | None] = ContextVar("language", default=None)
 def current() -> str:
     """That of `speaking`, of TODEVICE_LANG, or of the nearest folder that remembers one.
 
-    `zh_CN.UTF-8` counts as `zh`. As with gettext, a language that we lack means English.
+    `zh_CN.UTF-8` counts as `zh`. As with gettext, a language that we lack means English. So does
+    grading, whose records must not depend on who ran it.
     """
-    name = _spoken.get() or os.environ.get(VARIABLE) or _remembered_at_start()
+    if spoken := _spoken.get():
+        return spoken
+    if os.environ.get("NBGRADER_EXECUTION") == "autograde":
+        return ENGLISH
+    return _known(os.environ.get(VARIABLE) or _remembered_at_start())
+
+
+def _known(name: str) -> str:
     code = re.split(r"[-_.]", name.strip().lower())[0]
     return code if code in LANGUAGES else ENGLISH
 
@@ -48,7 +58,7 @@ def remembered(folder: Path) -> str:
     """The language that was chosen for `folder`, or for a folder above it."""
     for each in (folder.absolute(), *folder.absolute().parents):
         try:
-            return (each / CHOICE_FILE).read_text("utf-8-sig", errors="replace").strip()
+            return _known((each / CHOICE_FILE).read_text("utf-8-sig", errors="replace"))
         except OSError:
             continue
     return ENGLISH
@@ -119,9 +129,34 @@ def _pattern(template: str) -> re.Pattern[str]:
     return re.compile("(.*?)".join(map(re.escape, PLACEHOLDER.split(template)[::2])) + r"\Z", re.S)
 
 
-def _fill(template: str, values: dict[str, object] | dict[str, str]) -> str:
-    """Unlike `str.format`, this leaves other braces alone, since messages quote code."""
-    return PLACEHOLDER.sub(lambda name: str(values.get(name[1], name[0])), template)
+def _fill(template: str, values: Mapping[str, object]) -> str:
+    """Unlike `str.format`, this leaves other braces alone, since messages quote code.
+
+    Chinese has a space beside a number or a name, and none beside more Chinese. A translator cannot
+    know which will fill a placeholder, so writes the space, and it is dropped here.
+    """
+
+    def filled(found: re.Match[str]) -> str:
+        before, name, after = found.groups()
+        if name not in values:
+            return found[0]
+        value = str(values[name])
+        left, right = template[: found.start()][-1:], template[found.end() :][:1]
+        before = "" if is_wide(left) and is_wide(value[:1]) else before
+        return before + value + ("" if is_wide(right) and is_wide(value[-1:]) else after)
+
+    return re.sub(rf"( ?){PLACEHOLDER.pattern}( ?)", filled, template)
+
+
+def is_wide(char: str) -> bool:
+    """Whether it takes two columns, as a Chinese or Japanese character does."""
+    return bool(char) and unicodedata.east_asian_width(char) in "WF"
+
+
+def sentences(*parts: str) -> str:
+    """Those that are not empty, as a paragraph. A Chinese full stop brings its own space."""
+    spaced = (part if part.endswith(_FULL_STOPS) else f"{part} " for part in parts if part)
+    return "".join(spaced).removesuffix(" ")
 
 
 @functools.cache
@@ -159,7 +194,7 @@ def N_(english: str) -> str:
 
 def lesson_text(english: str) -> str:
     """The finished `what`, `hint` or `message` of a lesson's check, in the current language."""
-    return english and _lessons_catalogue(current()).match(english)
+    return english and _lessons_catalogue(current()).match(str(english))
 
 
 def package_messages() -> Iterator[tuple[str | None, str | tuple[str, str], str]]:

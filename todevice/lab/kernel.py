@@ -9,10 +9,11 @@ import sys
 from typing import Any
 
 from todevice.lab import here
+from todevice.language import N_, _
 
 _SET_UP = [
-    "The lesson's set-up cell has not run yet. Python forgets everything when it restarts.",
-    "Click this cell and choose Run > Run All Above Selected Cell. Then run this cell again.",
+    N_("The lesson's set-up cell has not run yet. Python forgets everything when it restarts."),
+    N_("Click this cell and choose Run > Run All Above Selected Cell. Then run this cell again."),
 ]
 
 
@@ -31,12 +32,13 @@ def _advised(error: BaseException, lines: list[str]) -> list[str]:
         # A kernel that outlived the page still has the old answer, so the check cannot tell.
         name = error.check_result().exercise
         if _saved_cells().get(name) == "" and "todevice.starter(" not in "".join(lines):
-            offer = f'To get its code back, run todevice.starter("{name}") in it.'
-            return [*lines, "", "The exercise's cell was empty when you last saved.", offer]
+            offer = _('To get its code back, run todevice.starter("{name}") in it.', name=name)
+            return [*lines, "", _("The exercise's cell was empty when you last saved."), offer]
     is_new_kernel = "todevice.tutor.session" not in sys.modules
     if isinstance(error, NameError) and is_new_kernel and "setup" in _saved_cells():
         # A check's traceback would show the code that its cell keeps folded.
-        return [*_SET_UP] if error.name == "check" else [*lines, "", *_SET_UP]
+        advice = list(map(_, _SET_UP))
+        return advice if error.name == "check" else [*lines, "", *advice]
     return lines
 
 

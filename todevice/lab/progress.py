@@ -7,9 +7,11 @@ from IPython.core.getipython import get_ipython
 from IPython.display import DisplayHandle
 
 from todevice.lab import here
+from todevice.language import N_, _
+from todevice.tutor.words import listed
 
-_WAIT = "Checking your saved answers…"
-_NOTHING_SAVED = (
+_WAIT = N_("Checking your saved answers…")
+_NOTHING_SAVED = N_(
     "There is no saved lesson in {folder} to check. That is usual in Colab: there, choose "
     "Runtime > Run all, and read what each check says."
 )
@@ -27,7 +29,7 @@ def progress(lesson: str | None = None) -> None:
         return
     output = DisplayHandle() if hasattr(get_ipython(), "kernel") else None
     if output:
-        output.display({"text/plain": _WAIT}, raw=True)
+        output.display({"text/plain": _(_WAIT)}, raw=True)
     try:
         shown = _report(lesson, output)
     except BaseException:
@@ -41,9 +43,9 @@ def progress(lesson: str | None = None) -> None:
 
 
 def _report(lesson: str | None, output: DisplayHandle | None) -> dict[str, str]:
-    is_saved = output is not None and here.save(output, _WAIT)
+    is_saved = output is not None and here.save(output, _(_WAIT))
     if output:
-        output.update({"text/plain": _WAIT}, raw=True)
+        output.update({"text/plain": _(_WAIT)}, raw=True)
 
     from todevice.course import layout
     from todevice.engine import progress as engine
@@ -57,15 +59,21 @@ def _report(lesson: str | None, output: DisplayHandle | None) -> dict[str, str]:
             folder = engine.default_folder(root)
         names = engine.lessons_of(root, folder)
     except layout.CourseError:
-        return {"text/plain": _NOTHING_SAVED.format(folder=start)}
+        return {"text/plain": _(_NOTHING_SAVED, folder=start)}
     wanted = [name for name in names if lesson in (None, name, name.partition("-")[0])]
     if not wanted:
-        raise ValueError(f"There is no lesson {lesson!r}. The lessons are: {', '.join(names)}.")
+        raise ValueError(
+            _(
+                "There is no lesson {lesson}. The lessons are: {names}.",
+                lesson=repr(lesson),
+                names=listed(names),
+            )
+        )
 
     found = []
     for standing in engine.standings(root, folder, Limits(), only=wanted, remember=True):
         found.append(standing)
         if output and len(found) < len(wanted):
-            output.update({"text/plain": f"{_WAIT} {wanted[len(found)]}"}, raw=True)
+            output.update({"text/plain": f"{_(_WAIT)} {wanted[len(found)]}"}, raw=True)
     report = ProgressReport(found, start, here.notebook() if is_saved else None)
     return report.of_course() if lesson is None else report.of_lesson()

@@ -11,21 +11,22 @@ from pathlib import Path
 from urllib.parse import quote
 
 from todevice.engine.progress import Standing
+from todevice.language import N_, _, ngettext, pgettext, sentences
 from todevice.tutor.checks.result import CheckResult
-from todevice.tutor.words import printable, several
+from todevice.tutor.words import labelled, listed, padded, printable
 
 _STATES = {
-    "passed": "Passed",
-    "recorded": "Recorded",
-    "written": "Written",
-    "unanswered": "Not answered yet",
+    "passed": N_("Passed"),
+    "recorded": N_("Recorded"),
+    "written": N_("Written"),
+    "unanswered": N_("Not answered yet"),
 }
 _CELL = '<td style="text-align: left; vertical-align: top">{}</td>'
 
 
 def line(standing: Standing, width: int) -> str:
     done, detail = _summary(standing)
-    return f"{standing.lesson:<{width}}  {done:<13}  {detail}".rstrip()
+    return f"{standing.lesson:<{width}}  {padded(done, 13)}  {detail}".rstrip()
 
 
 def closing(standings: Sequence[Standing]) -> str:
@@ -33,7 +34,13 @@ def closing(standings: Sequence[Standing]) -> str:
     if found := _next(standings):
         standing, number, result = found
         message = "" if result.state == "unanswered" else textwrap.indent(str(result), "  ")
-        last = f"Next: {result.exercise}, exercise {number} in {standing.path}\n{message}".rstrip()
+        last = _(
+            "Next: {exercise}, exercise {number} in {path}",
+            exercise=result.exercise,
+            number=number,
+            path=standing.path,
+        )
+        last = f"{last}\n{message}".rstrip()
     else:
         last = _nothing_next(standings)
     text = "\n\n".join([*_remarks(standings), last])
@@ -54,38 +61,54 @@ class ProgressReport:
         ]
         if found := _next(self.standings):
             standing, number, result = found
-            words = f"exercise {number} of {standing.lesson} ({result.exercise})"
-            last = f"<p><b>Next:</b> {self._link(standing, result, words)}</p>{_details(result)}"
+            words = _(
+                "exercise {number} of {lesson} ({exercise})",
+                number=number,
+                lesson=standing.lesson,
+                exercise=result.exercise,
+            )
+            label = _("Next:")
+            last = f"<p><b>{label}</b> {self._link(standing, result, words)}</p>{_details(result)}"
         else:
             last = _paragraph(_nothing_next(self.standings))
-        return self._page(_table(rows), last, "Each lesson counts as you last saved it.")
+        return self._page(_table(rows), last, _("Each lesson counts as you last saved it."))
 
     def of_lesson(self) -> dict[str, str]:
         standing = self.standings[0]
         if not standing.results:
-            return self._page(_paragraph(f"{standing.lesson}: {_summary(standing)[0]}."), "", "")
+            title = _("{lesson}: {summary}.", lesson=standing.lesson, summary=_summary(standing)[0])
+            return self._page(_paragraph(title), "", "")
         rows = [
             [
-                self._link(standing, result, f"Exercise {number}"),
+                self._link(standing, result, _("Exercise {number}", number=number)),
                 escape(result.exercise),
                 _state(result, standing) + _details(result),
             ]
             for number, result in enumerate(standing.results, 1)
         ]
         left = sum(not result.passed for result in standing.results)
-        count = f"{left} of {several(len(rows), 'exercise')} left" if left else "all done"
-        title = f"<p><b>{escape(standing.lesson)}: {count}.</b></p>"
-        return self._page(title + _table(rows), "", self._when_saved(standing.path))
+        count = ngettext(
+            "{left} of {n} exercise left", "{left} of {n} exercises left", len(rows), left=left
+        )
+        title = _(
+            "{lesson}: {summary}.", lesson=standing.lesson, summary=count if left else _("all done")
+        )
+        heading = f"<p><b>{escape(title)}</b></p>"
+        return self._page(heading + _table(rows), "", self._when_saved(standing.path))
 
     def _when_saved(self, path: Path) -> str:
         if self.just_saved and self.just_saved.samefile(path):
-            return f"Your answers are saved in {path.name}."
+            return _("Your answers are saved in {name}.", name=path.name)
         minutes = round((time.time() - path.stat().st_mtime) / 60)
-        when = f"{several(minutes, 'minute')} ago" if 0 < minutes < 120 else ""
-        return (
-            f"This is {path.name} as it was last saved{when and ', '}{when}. If you have typed in "
-            "it since, save it and run this cell again."
-        )
+        when = _("This is {name} as it was last saved.", name=path.name)
+        if 0 < minutes < 120:
+            when = ngettext(
+                "This is {name} as it was last saved, {n} minute ago.",
+                "This is {name} as it was last saved, {n} minutes ago.",
+                minutes,
+                name=path.name,
+            )
+        return sentences(when, _("If you have typed in it since, save it and run this cell again."))
 
     def _page(self, first: str, last: str, saved: str) -> dict[str, str]:
         remarks = "".join(map(_paragraph, [*_remarks(self.standings), saved]))
@@ -105,38 +128,39 @@ class ProgressReport:
 
 def _summary(standing: Standing) -> tuple[str, str]:
     if standing.problem or standing.is_missing:
-        return "missing" if standing.is_missing else "not checked", ""
+        return _("missing") if standing.is_missing else _("not checked"), ""
     results = standing.results
     counts = Counter(_kind(result, standing) for result in results)
     if counts["unanswered"] == len(results):
-        return "not started" if results else "no exercises", ""
-    parts = [f"{counts['passed']} passed"]
-    if counts["recorded"]:
-        parts.append(f"{several(counts['recorded'], 'prediction')} recorded")
+        return _("not started") if results else _("no exercises"), ""
+    parts = [_("{count} passed", count=counts["passed"])]
+    if recorded := counts["recorded"]:
+        parts.append(ngettext("{n} prediction recorded", "{n} predictions recorded", recorded))
     if counts["written"]:
-        parts.append(f"{counts['written']} written")
+        parts.append(_("{count} written", count=counts["written"]))
     if failed := [r.exercise for r in results if not r.passed and r.state != "unanswered"]:
-        parts.append(f"not passed: {', '.join(failed)}")
-    return f"{sum(result.passed for result in results)} of {len(results)} done", "; ".join(parts)
+        parts.append(_("not passed: {names}", names=listed(failed)))
+    done = _("{done} of {total} done", done=sum(r.passed for r in results), total=len(results))
+    return done, pgettext("between the items of a list", "; ").join(parts)
 
 
 def _remarks(standings: Sequence[Standing]) -> Iterator[str]:
     """Paragraphs."""
     remarks = [
-        f"{each.lesson}: {text}"
+        labelled(each.lesson, text)
         for each in standings
         for text in (each.problem, *each.notes)
         if text
     ]
     if any(each.is_missing for each in standings):
-        remarks.append("`todevice lab` copies the lessons that are missing.")
+        remarks.append(_("`todevice lab` copies the lessons that are missing."))
     if remarks:
         yield "\n".join(remarks)
     kinds = {_kind(result, each) for each in standings for result in each.results}
     if "recorded" in kinds:
-        yield "A recorded prediction has the right form. It may still be wrong."
+        yield _("A recorded prediction has the right form. It may still be wrong.")
     if "written" in kinds:
-        yield "A written answer is marked by a person. Nothing here has read it."
+        yield _("A written answer is marked by a person. Nothing here has read it.")
 
 
 def _next(standings: Sequence[Standing]) -> tuple[Standing, int, CheckResult] | None:
@@ -149,8 +173,10 @@ def _next(standings: Sequence[Standing]) -> tuple[Standing, int, CheckResult] | 
 
 def _nothing_next(standings: Sequence[Standing]) -> str:
     if any(standing.problem for standing in standings):
-        return "Next: see to the lessons that could not be checked."
-    return f"Every exercise {'here ' * any(each.is_missing for each in standings)}is done."
+        return _("Next: see to the lessons that could not be checked.")
+    if any(each.is_missing for each in standings):
+        return _("Every exercise here is done.")
+    return _("Every exercise is done.")
 
 
 def _kind(result: CheckResult, standing: Standing) -> str:
@@ -159,7 +185,7 @@ def _kind(result: CheckResult, standing: Standing) -> str:
 
 
 def _state(result: CheckResult, standing: Standing) -> str:
-    words = _STATES.get(_kind(result, standing), "Not passed")
+    words = _(_STATES.get(_kind(result, standing), N_("Not passed")))
     return words if result.passed else f"<b>{words}</b>"
 
 
@@ -168,7 +194,8 @@ def _details(result: CheckResult) -> str:
     if result.passed or result.state == "unanswered":
         return ""
     text = f'<pre style="margin: 0.5em 0; white-space: pre-wrap">{escape(str(result))}</pre>'
-    return f"<details><summary>What the check said</summary>{text}</details>"
+    summary = _("What the check said")
+    return f"<details><summary>{summary}</summary>{text}</details>"
 
 
 def _table(rows: Iterable[Sequence[str]]) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from todevice.lab import here
+from todevice.language import _, sentences
 
 _ONLY_THE_CALL = re.compile(r"(import todevice[\s;]+)?(todevice\.)?starter\([^()\n]*\);?")
 
@@ -27,12 +28,23 @@ def starter(exercise: str) -> None:
     shell: Any = get_ipython()
     if len(starters) > 1 or not (shell and here.is_in_jupyter()):  # Colab would show no new cell
         for lesson, text in starters.items():
-            print(f"# {exercise}, in {lesson}. Copy this into the exercise's cell.\n{text}")
+            print(
+                _(
+                    "# {exercise}, in {lesson}. Copy this into the exercise's cell.",
+                    exercise=exercise,
+                    lesson=lesson,
+                ),
+                text,
+                sep="\n",
+            )
         return
     (text,) = starters.values()
     is_alone = bool(_ONLY_THE_CALL.fullmatch(shell.history_manager.input_hist_raw[-1].strip()))
     shell.set_next_input(text, replace=is_alone)
-    print(f"The code that {exercise} came with is in {'this' if is_alone else 'the next'} cell.")
+    if is_alone:
+        print(_("The code that {exercise} came with is in this cell.", exercise=exercise))
+    else:
+        print(_("The code that {exercise} came with is in the next cell.", exercise=exercise))
 
 
 def _starters(exercise: str) -> dict[str, str]:
@@ -55,12 +67,19 @@ def _starters(exercise: str) -> dict[str, str]:
         if found and lesson in opened:
             break
     if not found:
-        advice = "".join(f" Did you mean {x!r}?" for x in get_close_matches(exercise, known, n=1))
-        advice = advice or " Its name is in the first line of its check."
-        raise ValueError(f"There is no exercise {exercise!r}.{advice}")
+        advice = _("Its name is in the first line of its check.")
+        for name in get_close_matches(exercise, known, n=1):
+            advice = _("Did you mean {name}?", name=repr(name))
+        raise ValueError(
+            sentences(_("There is no exercise {exercise}.", exercise=repr(exercise)), advice)
+        )
     if lost := [lesson for lesson, text in found.items() if not text]:
         raise ValueError(
-            f"Someone has typed in the course's own copy of {lost[0]}, in {root / layout.RELEASE}, "
-            "so its first code is gone. Download the course again."
+            _(
+                "Someone has typed in the course's own copy of {lesson}, in {folder}, so its first "
+                "code is gone. Download the course again.",
+                lesson=lost[0],
+                folder=root / layout.RELEASE,
+            )
         )
     return found

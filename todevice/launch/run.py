@@ -18,6 +18,7 @@ from typing import Any
 
 import psutil
 
+from todevice.language import _
 from todevice.launch import inheritance
 from todevice.launch.startup import sitecustomize as startup
 from todevice.simulator.lifecycle import build_machine
@@ -145,9 +146,11 @@ def _repeat_first_error(folder: Path) -> None:
     if not words or words[0]["error"] in own:
         return
     word = words[0]
-    who = f"rank {word['rank']}" if word["rank"] else "a process that the program started"
+    heading = _("the first error was in a process that the program started:")
+    if word["rank"]:
+        heading = _("the first error was in rank {rank}:", rank=word["rank"])
     frames = [tuple(frame) for frame in word["frames"] if not is_library(frame[0])]
-    print(f"\ntodevice run: the first error was in {who}:", file=sys.stderr)
+    print(f"\ntodevice run: {heading}", file=sys.stderr)
     print(*traceback.format_list(frames), word["error"], sep="", file=sys.stderr)
     for line in word["note"]:
         print(line, file=sys.stderr)

@@ -6,6 +6,7 @@ import re
 
 import torch
 
+from todevice.language import _, sentences
 from todevice.simulator import lifecycle
 from todevice.simulator.hardware.cards import card_named
 from todevice.simulator.hardware.kinds import CUDA, KINDS, MPS, Kind
@@ -30,13 +31,17 @@ def _real_machine() -> tuple[int, str]:
     elif not has_card():
         return 0, ""
     elif torch.version.cuda is None:
-        why = "this is a CPU-only build of PyTorch"
+        why = _("this is a CPU-only build of PyTorch")
     elif "CUDA_VISIBLE_DEVICES" in os.environ:
-        why = "CUDA_VISIBLE_DEVICES may be hiding it"
+        why = _("CUDA_VISIBLE_DEVICES may be hiding it")
     else:
-        why = "its driver is missing, or too old for this build of PyTorch"
-    advice = "`todevice.doctor()` says what to do."
-    return 0, f"This computer has an NVIDIA card that PyTorch cannot use: {why}. {advice}"
+        why = _("its driver is missing, or too old for this build of PyTorch")
+    warning = _(
+        "This computer has an NVIDIA card that PyTorch cannot use: {why}. `todevice.doctor()` says "
+        "what to do.",
+        why=why,
+    )
+    return 0, warning
 
 
 @functools.cache
@@ -46,7 +51,7 @@ def _real_mac() -> tuple[int, str]:
     if not torch.backends.mps.is_available():
         return 0, ""
     if why := _failure_to_compute(MPS):
-        return 0, f"This Mac has a GPU that PyTorch cannot use: {why}."
+        return 0, _("This Mac has a GPU that PyTorch cannot use: {why}.", why=why)
     return 1, ""
 
 
@@ -59,23 +64,36 @@ def _failure_to_compute(kind: Kind) -> str:
     return ""
 
 
-def _described(kind: Kind, gpus: int) -> str:
-    return kind.computer if kind.is_built_in else f"{kind.computer} with {gpu_count(gpus)}"
+def _say_simulated(kind: Kind, gpus: int, card: str = "") -> None:
+    card = card and _(" ({detail})", detail=card)
+    if kind.is_built_in:
+        print(_("Using a simulated Mac{card}.", card=card))
+    else:
+        print(
+            _("Using a simulated CUDA machine with {gpus}{card}.", gpus=gpu_count(gpus), card=card)
+        )
 
 
 def _keep(machine: Machine, kind: Kind, gpus: int) -> None:
-    chosen = "`simulate` or `todevice run` has chosen"
     if machine.kind is not kind:
         raise RuntimeError(
-            f"setup() asks for a {kind.computer}, but {chosen} a {machine.kind.computer}. "
-            "Ask for mps in both places, or in neither."
+            _(
+                "setup() asks for a {wanted}, but `simulate` or `todevice run` has chosen a "
+                "{chosen}. Ask for mps in both places, or in neither.",
+                wanted=_(kind.computer),
+                chosen=_(machine.kind.computer),
+            )
         )
     if machine.installed < gpus:
         raise RuntimeError(
-            f"setup() asks for {gpu_count(gpus)}, but {chosen} "
-            f"a machine with {gpu_count(machine.installed)}. Ask for more there."
+            _(
+                "setup() asks for {wanted}, but `simulate` or `todevice run` has chosen a machine "
+                "with {chosen}. Ask for more there.",
+                wanted=gpu_count(gpus),
+                chosen=gpu_count(machine.installed),
+            )
         )
-    print(f"Using a simulated {_described(kind, machine.installed)}.")
+    _say_simulated(kind, machine.installed)
 
 
 def setup(gpus: int = 1, *, card: str | None = None, mps: bool = False) -> None:
@@ -91,7 +109,7 @@ def setup(gpus: int = 1, *, card: str | None = None, mps: bool = False) -> None:
         raise ValueError(f"TODEVICE_BACKEND must be 'simulated', 'cuda' or 'mps', not {backend!r}")
     lifecycle.require_gpu_count(gpus, mps)
     kind = MPS if mps else CUDA
-    model = "" if card is None else f" ({card_named(card, kind).name})"
+    model = "" if card is None else card_named(card, kind).name
     notes.install()
     if shell := ipython():
         shell.register_magic_function(trace_cell, "cell", "trace")
@@ -103,16 +121,27 @@ def setup(gpus: int = 1, *, card: str | None = None, mps: bool = False) -> None:
     if 0 < gpus <= real or (backend == kind.name and gpus == 0 < real):
         lifecycle.stop()
         if mps:
-            print(f"Using this Mac's real GPU ({torch.backends.mps.get_name()}).")
+            print(_("Using this Mac's real GPU ({name}).", name=torch.backends.mps.get_name()))
         else:
-            print(f"Using real CUDA: {gpu_count(real)} ({torch.cuda.get_device_name(0)}).")
+            print(
+                _(
+                    "Using real CUDA: {gpus} ({name}).",
+                    gpus=gpu_count(real),
+                    name=torch.cuda.get_device_name(0),
+                )
+            )
         return
     if backend == kind.name:
-        raise RuntimeError(
-            f"TODEVICE_BACKEND={kind} asks for real {kind.backend} with {gpu_count(gpus or 1)}, "
-            f"but PyTorch finds {gpu_count(real)} here. {warning}".strip()
+        lack = _(
+            "TODEVICE_BACKEND={kind} asks for real {backend} with {wanted}, but PyTorch finds "
+            "{found} here.",
+            kind=kind,
+            backend=kind.backend,
+            wanted=gpu_count(gpus or 1),
+            found=gpu_count(real),
         )
+        raise RuntimeError(sentences(lack, warning))
     lifecycle.start(gpus, card=card, mps=mps)
-    print(f"Using a simulated {_described(kind, gpus)}{model}.")
+    _say_simulated(kind, gpus, model)
     if warning:
         print(warning)

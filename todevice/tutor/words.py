@@ -2,30 +2,43 @@
 
 import re
 import textwrap
-import unicodedata
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
+
+from todevice.language import ENGLISH, N_, _, current, is_wide, ngettext, pgettext
 
 if TYPE_CHECKING:  # the doctor uses this module, and must not load torch
     from todevice.tracing import Line
 
 _WIDTH = 88
+_WIDE_SPACE = "\N{IDEOGRAPHIC SPACE}"
+_OPENING, _CLOSING = "（《“‘(", "，。、；：？！）》”’…,.;:?!)"  # noqa: RUF001
+_IDEOGRAPHS = r"\u2e80-\u9fff\uff00-\uffef"
+# What stays on one line: a word, `code` or Chinese character, with the punctuation around it.
+_UNBROKEN = re.compile(
+    rf" *[{_OPENING}]*(?:(?:`[^`]*`|[^ “{_IDEOGRAPHS}])+|.)[{_CLOSING}]*", re.DOTALL
+)
 _LIMITS = {
-    "loading": "the GPU sits idle until the next batch is ready",
-    "the CPU": "the GPU sits idle while the CPU prepares data or computes",
-    "launching": "the GPU finishes its kernels faster than the CPU can send them",
-    "copies": "the data takes longer to cross than to use",
-    "communication": "the GPU waits for collectives, or for slower ranks to reach them",
-    "memory traffic": "the kernels mostly read and write the GPU's memory",
-    "arithmetic": "the kernels keep the GPU's cores at work",
+    N_("loading"): N_("the GPU sits idle until the next batch is ready"),
+    N_("the CPU"): N_("the GPU sits idle while the CPU prepares data or computes"),
+    N_("launching"): N_("the GPU finishes its kernels faster than the CPU can send them"),
+    N_("copies"): N_("the data takes longer to cross than to use"),
+    N_("communication"): N_("the GPU waits for collectives, or for slower ranks to reach them"),
+    N_("memory traffic"): N_("the kernels mostly read and write the GPU's memory"),
+    N_("arithmetic"): N_("the kernels keep the GPU's cores at work"),
 }
 
 
-def several(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
-
-
 def gpu_count(number: int) -> str:
-    return several(number, "GPU") if number else "no GPU"
+    return ngettext("{n} GPU", "{n} GPUs", number) if number else _("no GPU")
+
+
+def listed(items: Iterable[str]) -> str:
+    return pgettext("between the items of a list", ", ").join(items)
+
+
+def labelled(label: str, text: str) -> str:
+    return _("{label}: {text}", label=label, text=text)
 
 
 def size_text(nbytes: float) -> str:
@@ -46,17 +59,34 @@ def time_text(seconds: float) -> str:
 
 
 def limit_text(limit: str) -> str:
-    return f"Limited by {limit}: {_LIMITS[limit]}"
+    return _("Limited by {limit}: {detail}", limit=_(limit), detail=_(_LIMITS[limit]))
 
 
 def printable(text: str) -> str:
     """Spell out control characters, which XML refuses and a terminal obeys."""
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    kept = "" if text.isprintable() or current() == ENGLISH else _WIDE_SPACE
+    return "".join(c if c.isprintable() or c == kept else ascii(c)[1:-1] for c in text)
 
 
 def columns(text: str) -> int:
     """The width of `text` in characters. Chinese and Japanese ones count twice."""
-    return sum(2 if unicodedata.east_asian_width(char) in "WF" else 1 for char in text)
+    return len(text) + sum(map(is_wide, text))
+
+
+def padded(text: str, width: int) -> str:
+    return text + " " * (width - columns(text))
+
+
+def aligned(labels: Sequence[str]) -> list[str]:
+    """All of one width, even in a browser, where a wide character is less than two narrow ones."""
+    most = max(sum(map(is_wide, label)) for label in labels)
+    labels = [label + _WIDE_SPACE * (most - sum(map(is_wide, label))) for label in labels]
+    return [padded(label, max(map(columns, labels))) for label in labels]
+
+
+def blank(text: str) -> str:
+    """Spaces as wide as `text`."""
+    return "".join(_WIDE_SPACE if is_wide(char) else " " for char in text)
 
 
 def shorten(text: str, most: int) -> str:
@@ -71,18 +101,44 @@ def shorten(text: str, most: int) -> str:
 
 def wrap(text: str, lead: str = "") -> list[str]:
     """A paragraph as lines, the first after `lead`. Quoted `code` stays whole, to be copied."""
-    glued = re.sub(r"`[^`]*`", lambda code: code[0].replace(" ", "\0"), text)
-    lines = textwrap.wrap(glued, _WIDTH - len(lead), break_long_words=False, break_on_hyphens=False)
-    indent = " " * len(lead)
+    most = _WIDTH - columns(lead)
+    if any(map(is_wide, text)):
+        lines = wrap_wide(text, most)
+    else:
+        glued = re.sub(r"`[^`]*`", lambda code: code[0].replace(" ", "\0"), text)
+        lines = textwrap.wrap(glued, most, break_long_words=False, break_on_hyphens=False)
+    indent = blank(lead)
     return [(indent if at else lead) + line.replace("\0", " ") for at, line in enumerate(lines)]
+
+
+def wrap_wide(text: str, most: int) -> list[str]:
+    """Chinese has no spaces, so `textwrap` cannot break it."""
+    lines: list[str] = []
+    for piece in _UNBROKEN.findall(" ".join(text.split())):
+        if lines and columns(lines[-1] + piece) <= most:
+            lines[-1] += piece
+        else:
+            lines.append(piece.lstrip())
+    return lines
 
 
 def place(line: "Line") -> str:
     """Such as `line 4 in train`. It has no path or cell number, so a rerun reads the same."""
     if not line.number:
         return "?"
-    return f"line {line.number}" + (f" in {shorten(line.function, 28)}" if line.function else "")
+    if not line.function:
+        return _("line {number}", number=line.number)
+    return _("line {number} in {function}", number=line.number, function=shorten(line.function, 28))
+
+
+def location(file: str, number: int, function: str = "") -> str:
+    """As a traceback puts it."""
+    if function:
+        return _(
+            "{file}, line {number}, in {function}", file=file, number=number, function=function
+        )
+    return _("{file}, line {number}", file=file, number=number)
 
 
 def quote(line: "Line") -> str:
-    return f"{place(line)}: {shorten(line.code, 60)}" if line.code else place(line)
+    return labelled(place(line), shorten(line.code, 60)) if line.code else place(line)

@@ -9,6 +9,7 @@ from types import ModuleType
 
 import torch
 
+from todevice.language import N_
 from todevice.simulator.hardware.allocator import Allocator
 from todevice.simulator.hardware.unified_memory import UnifiedAllocator
 
@@ -44,7 +45,7 @@ class Kind:
 CUDA = Kind(
     name="cuda",
     backend="CUDA",
-    computer="CUDA machine",
+    computer=N_("CUDA machine"),
     default_card="default",
     allocator=Allocator,
     is_built_in=False,

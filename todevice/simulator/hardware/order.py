@@ -18,6 +18,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 import torch
 
+from todevice.language import N_, _
 from todevice.simulator.lines import Line, Site, current_site, line_at, warn_at_users_line
 
 _MOST_ACCESSES = 64  # for one storage; forgetting the oldest can hide a race, but not invent one
@@ -36,28 +37,46 @@ class Race(NamedTuple):
     def describe(self, hidden_file: str | None = None) -> str:
         def quote(line: Line) -> str:
             if line.file == hidden_file:
-                return "a line of the check"
-            file = f" of {os.path.basename(line.file)}" if os.path.isfile(line.file) else ""
-            return f"line {line.number}{file}: {line.code}" if line.number else line.code
+                return _("a line of the check")
+            if not line.number:
+                return line.code
+            if not os.path.isfile(line.file):
+                return _("line {number}: {code}", number=line.number, code=line.code)
+            return _(
+                "line {number} of {file}: {code}",
+                number=line.number,
+                file=os.path.basename(line.file),
+                code=line.code,
+            )
 
-        return (
-            f"{self.problem} On a real GPU this can give wrong numbers, with no error.\n"
-            f"  First:   {quote(self.first)}\n"
-            f"  Then:    {quote(self.second)}\n"
-            f"  Missing: {self.cure}"
+        return _(
+            "{problem} On a real GPU this can give wrong numbers, with no error.\n"
+            "  First:   {first}\n"
+            "  Then:    {second}\n"
+            "  Missing: {cure}",
+            problem=_(self.problem),
+            first=quote(self.first),
+            second=quote(self.second),
+            cure=_(self.cure),
         )
 
 
-_WAIT = "a wait between them, such as `torch.cuda.synchronize()`, or no `non_blocking=True`."
-_EARLY_DOWNLOAD = "The CPU uses a tensor whose copy from the GPU may not have arrived yet.", _WAIT
-_EARLY_REUSE = "The CPU overwrites pinned memory that may still be on its way to the GPU.", _WAIT
+_WAIT = N_("a wait between them, such as `torch.cuda.synchronize()`, or no `non_blocking=True`.")
+_EARLY_DOWNLOAD = (
+    N_("The CPU uses a tensor whose copy from the GPU may not have arrived yet."),
+    _WAIT,
+)
+_EARLY_REUSE = (
+    N_("The CPU overwrites pinned memory that may still be on its way to the GPU."),
+    _WAIT,
+)
 _TWO_STREAMS = (
-    "One stream uses a tensor that another may still be working on.",
-    "`second_stream.wait_stream(first_stream)` between them, or an event to wait for.",
+    N_("One stream uses a tensor that another may still be working on."),
+    N_("`second_stream.wait_stream(first_stream)` between them, or an event to wait for."),
 )
 _EARLY_RESULT = (
-    "A tensor is used while an asynchronous collective may still be working on it.",
-    "`work.wait()` between them, on the `work` that the collective returned.",
+    N_("A tensor is used while an asynchronous collective may still be working on it."),
+    N_("`work.wait()` between them, on the `work` that the collective returned."),
 )
 
 

@@ -10,12 +10,14 @@ again.
 """
 
 import ast
+import operator
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import torch
 
+from todevice.language import N_, _, lesson_text, sentences
 from todevice.simulator.hardware.kinds import KINDS
 from todevice.tutor.checks import truths
 from todevice.tutor.checks.blocks import (
@@ -31,6 +33,7 @@ from todevice.tutor.checks.blocks import (
 )
 from todevice.tutor.checks.budgets import missed
 from todevice.tutor.checks.compare import describe, differences, movable_tensors
+from todevice.tutor.words import listed
 
 __all__ = [
     "CheckFailed",
@@ -49,14 +52,12 @@ __all__ = [
     "that",
 ]
 
-_NONE_HINT = "A function with no `return` gives None."
-
 
 def that(condition: object, message: str, hint: str = "") -> None:
     """`condition` is true. If it is not, `message` says what was seen and what was wanted."""
     count_fact()
     if not condition:
-        raise found(CheckFailed(message), hint=hint)
+        raise found(CheckFailed(lesson_text(message)), hint=lesson_text(hint))
 
 
 def on_device(value: object, device: torch.device | str, what: str, hint: str = "") -> None:
@@ -69,21 +70,27 @@ def on_device(value: object, device: torch.device | str, what: str, hint: str = 
     wanted = _full_name(device)
     tensors = list(movable_tensors(value))
     if not tensors:
-        _mismatch(what, describe(value), f"a tensor on {wanted}", hint)
+        _mismatch(what, describe(value), _("a tensor on {device}", device=wanted), hint)
     strays = [(path, tensor) for path, tensor in tensors if str(tensor.device) != wanted]
     if strays:
         path, tensor = strays[0]
-        others = f" (and {len(strays) - 1} more in the wrong place)" if len(strays) > 1 else ""
-        saw = f"a tensor on {tensor.device}{others}"
-        _mismatch(_within(what, path), saw, f"a tensor on {wanted}", hint)
+        saw = _("a tensor on {device}", device=tensor.device)
+        if more := len(strays) - 1:
+            saw = _(
+                "a tensor on {device} (and {more} more in the wrong place)",
+                device=tensor.device,
+                more=more,
+            )
+        _mismatch(what, saw, _("a tensor on {device}", device=wanted), hint, path)
 
 
 def same_device(value: object, device: torch.device | str, what: str, hint: str = "") -> None:
     """`value` is a `torch.device` that means the same place as `device`, however it is spelt."""
     _begin(value, what)
     if not isinstance(value, torch.device):
-        how = "torch.device(name) makes a device from its name."
-        _mismatch(what, describe(value), "a torch.device", how if type(value) is str else hint)
+        if type(value) is str:
+            hint = _("torch.device(name) makes a device from its name.")
+        _mismatch(what, describe(value), _("a torch.device"), hint)
     if _full_name(value) != _full_name(device):
         _mismatch(what, str(value), str(device), hint)
 
@@ -100,7 +107,7 @@ def close(
     """The same types, shapes, dtypes and nearly the same numbers, on whichever devices."""
     _begin(actual, what)
     for each in differences(actual, expected, rtol, atol):
-        _mismatch(_within(what, each.path), each.saw, each.wanted, hint)
+        _mismatch(what, each.saw, each.wanted, hint, each.path)
 
 
 def equal(actual: object, expected: object, what: str, hint: str = "") -> None:
@@ -110,29 +117,38 @@ def equal(actual: object, expected: object, what: str, hint: str = "") -> None:
 
 def at_most(value: object, limit: float, what: str, hint: str = "") -> None:
     """A number is within its budget. If it is a trace's, a failure says what spent it."""
-    _bound(value, "at most", limit, what, hint)
+    _bound(value, operator.le, N_("at most {limit}"), limit, what, hint)
 
 
 def at_least(value: object, limit: float, what: str, hint: str = "") -> None:
     """A number reaches its goal. If it is a trace's `busy`, a failure says what limits the work."""
-    _bound(value, "at least", limit, what, hint)
+    _bound(value, operator.ge, N_("at least {limit}"), limit, what, hint)
 
 
-def _bound(value: object, side: str, limit: float, what: str, hint: str) -> None:
+def _bound(
+    value: object,
+    holds: Callable[[float, float], bool],
+    side: str,
+    limit: float,
+    what: str,
+    hint: str,
+) -> None:
     _begin(value, what)
     if isinstance(value, bool) or not isinstance(value, (int, float)):
-        _mismatch(what, describe(value), f"a number, {side} {limit:,}", hint)
-    if not (value <= limit if side == "at most" else value >= limit):
+        wanted = _("a number, {bound}", bound=_(side, limit=f"{limit:,}"))
+        _mismatch(what, describe(value), wanted, hint)
+    if not holds(value, limit):
         seen, bound = missed(value, limit, check_file=sys._getframe(2).f_code.co_filename)
-        _mismatch(what, seen, f"{side} {bound}", hint)
+        _mismatch(what, seen, _(side, limit=bound), hint)
 
 
 def choice(value: object, options: Sequence[object], what: str, hint: str = "") -> None:
     """A prediction has the right form: it is one of `options`. This gives no answer away."""
     count_form()
-    wanted = "one of " + ", ".join(map(repr, options))
+    wanted = _("one of {options}", options=listed(map(repr, options)))
     if value is ...:
-        failure = NotAnswered(f"Replace the ... after {what} and run that cell.")
+        what = lesson_text(what)
+        failure = NotAnswered(_("Replace the ... after {what} and run that cell.", what=what))
         raise found(failure, looked_at=what, seen="...", wanted=wanted)
     if all(any(differences(value, option, 0, 0)) for option in options):
         _mismatch(what, describe(value), wanted, hint)
@@ -144,7 +160,7 @@ def reveal(name: str, encoded: str) -> None:
 
     said, known = sys._getframe(1).f_globals, truths.decode(encoded)
     if not has_passed(name) or any(said.get(each.name, ...) is ... for each in known):
-        print("Make your prediction first: run your answer and its check, and then this cell.")
+        print(_("Make your prediction first: run your answer and its check, and then this cell."))
         return
     misses = {
         each.name: repr(said[each.name])
@@ -158,16 +174,17 @@ def reveal(name: str, encoded: str) -> None:
 def _begin(value: object, what: str) -> None:
     count_fact()
     if value is ...:
-        raise found(NotAnswered(), looked_at=what, seen="...", wanted="a value in its place")
+        wanted = _("a value in its place")
+        raise found(NotAnswered(), looked_at=lesson_text(what), seen="...", wanted=wanted)
 
 
-def _mismatch(what: str, seen: str, wanted: str, hint: str) -> NoReturn:
-    hint = f"{_NONE_HINT} {hint}".strip() if seen == "None" else hint
+def _mismatch(what: str, seen: str, wanted: str, hint: str, path: str = "") -> NoReturn:
+    what, hint = lesson_text(what), lesson_text(hint)
+    if path:
+        what = _("{what}, at {path}", what=what, path=path)
+    if seen == "None":
+        hint = sentences(_("A function with no `return` gives None."), hint).strip()
     raise found(CheckFailed(""), looked_at=what, seen=seen, wanted=wanted, hint=hint)
-
-
-def _within(what: str, path: str) -> str:
-    return f"{what}, at {path}" if path else what
 
 
 def _full_name(device: torch.device | str) -> str:

@@ -14,6 +14,7 @@ from dataclasses import dataclass, field, replace
 from types import FrameType, FunctionType
 from typing import Any
 
+from todevice.language import _
 from todevice.simulator import simulate
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.interrupts import WholeBlock
@@ -83,7 +84,7 @@ def _exercise(
     outer, _tally.running = _tally.running, (name, cell.f_code.co_filename)
     try:
         if _is_empty_function(cell.f_globals.get(name)):
-            raise found(NotAnswered(), looked_at=name, seen="a function that does nothing")
+            raise found(NotAnswered(), looked_at=name, seen=_("a function that does nothing"))
         with names_restored(cell), warnings_as_output(), mps_variables_set_aside(), fresh:
             yield
     except Exception as error:
@@ -125,8 +126,12 @@ def _machine(
             with _failing_on_a_race(cell.f_code.co_filename):
                 yield
         except Exception as error:
-            name = "a simulated Mac" if mps else f"a simulated machine with {gpu_count(gpus)}"
-            name += f" ({card})" if card else ""
+            name = (
+                _("a simulated Mac")
+                if mps
+                else _("a simulated machine with {gpus}", gpus=gpu_count(gpus))
+            )
+            name += _(" ({detail})", detail=card) if card else ""
             vars(error).setdefault("machine", name)
             note_for(error, in_check=True)  # now, while the machine and the check's names exist
             raise
@@ -199,7 +204,9 @@ class CheckFailed(AssertionError):
 class NotAnswered(CheckFailed):
     """There is no answer to check yet."""
 
-    def __init__(self, message: str = "Write your answer in the cell above and run it.") -> None:
+    def __init__(self, message: str | None = None) -> None:
+        if message is None:
+            message = _("Write your answer in the cell above and run it.")
         super().__init__(message)
         self.result = CheckResult("unanswered", message=message)
 
@@ -219,14 +226,16 @@ def found(failure: CheckFailed, **fields: Any) -> CheckFailed:
 
 def as_unanswered(error: Exception, exercise: str, check_file: str) -> CheckFailed | None:
     """What to raise in place of `error`, if it shows that an answer is missing."""
-    *_, (where, _) = traceback.walk_tb(error.__traceback__)
+    where = list(traceback.walk_tb(error.__traceback__))[-1][0]
     # A stub has no message. PyTorch's own NotImplementedErrors do, and are real errors.
     if isinstance(error, NotImplementedError) and not error.args:
-        advice = "Replace `raise NotImplementedError()` above and run that cell."
+        advice = _("Replace `raise NotImplementedError()` above and run that cell.")
     elif isinstance(error, NameError) and where.f_code.co_filename == check_file:
-        advice = (
-            f"`{error.name}` does not exist: run the cells above first. "
-            f'If your answer\'s cell is empty, run todevice.starter("{exercise}") in it.'
+        advice = _(
+            "`{name}` does not exist: run the cells above first. If your answer's cell is empty, "
+            'run todevice.starter("{exercise}") in it.',
+            name=error.name,
+            exercise=exercise,
         )
     else:
         return None
@@ -234,12 +243,21 @@ def as_unanswered(error: Exception, exercise: str, check_file: str) -> CheckFail
     return found(NotAnswered(advice), lines=cause.lines, error=cause.error)
 
 
-def attach_result(error: Exception, exercise: str, check_file: str) -> None:
+def attach_result(error: Exception, exercise: str, check_file: str, rank: str = "") -> None:
     """Make IPython show only the student's frames. The error's type and text stay as they are."""
     result = _students_part(error, check_file)
-    message = "Your code raised an error:"
-    if not result.lines:
-        message = "The check tried to use your answer, and that raised an error:"
+    if result.lines:
+        message = (
+            _("Your code raised an error on {rank}:", rank=rank)
+            if rank
+            else _("Your code raised an error:")
+        )
+    elif rank:
+        message = _(
+            "The check tried to use your answer, and that raised an error on {rank}:", rank=rank
+        )
+    else:
+        message = _("The check tried to use your answer, and that raised an error:")
     machine = vars(error).get("machine", "")
     result = replace(result, exercise=exercise, machine=machine, message=message)
 

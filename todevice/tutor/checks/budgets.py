@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from todevice.language import _
 from todevice.tracing import Count, Modelled
 from todevice.tutor.words import limit_text, quote, size_text
 
@@ -23,28 +24,37 @@ def _count(value: Count, limit: float, check_file: str) -> tuple[str, str]:
     rounds = value.is_bytes and size_text(value) != size_text(limit)
 
     def amount(number: float) -> str:
-        return size_text(number) if rounds else f"{number:,}{' bytes' if value.is_bytes else ''}"
+        if rounds:
+            return size_text(number)
+        return _("{number} bytes", number=f"{number:,}") if value.is_bytes else f"{number:,}"
 
     # A hidden check's own source must not reach a feedback page.
     shares = [(line, n) for line, n in value.lines.items() if line.file != check_file]
     shares.sort(key=lambda share: -share[1])
-    lines = [f"  {amount(n)} at {quote(line)}" for line, n in shares[:_MOST_LINES]]
-    if len(shares) > _MOST_LINES:
-        lines.append(f"  {amount(sum(n for _, n in shares[_MOST_LINES:]))} at other lines")
-    return "\n".join([amount(value), *lines]), amount(limit)
+    lines = [
+        _("{amount} at {line}", amount=amount(n), line=quote(line))
+        for line, n in shares[:_MOST_LINES]
+    ]
+    if rest := shares[_MOST_LINES:]:
+        lines.append(_("{amount} at other lines", amount=amount(sum((n for _, n in rest)))))
+    return "\n  ".join([amount(value), *lines]), amount(limit)
 
 
 def _modelled(value: Modelled, limit: float) -> tuple[str, str]:
     scale, unit = (100, "%") if value.is_share else (1000, " ms")
     seen, bound = _told_apart(value * scale, limit * scale, lambda *n: _number(*n) + unit)
-    card = f" (card: {value.card})" if value.card else ""
-    lines = [f"{seen} of {'the ' if value.is_share else ''}modelled time{card}"]
+    first = (
+        _("{share} of the modelled time", share=seen)
+        if value.is_share
+        else _("{time} of modelled time", time=seen)
+    )
+    lines = [first + (_(" (card: {card})", card=value.card) if value.card else "")]
     lines += [
-        f"  {limit_text(name)} ({share:.0%} of the time)."
+        _("{limit} ({share} of the time).", limit=limit_text(name), share=f"{share:.0%}")
         for at, (name, share) in enumerate(value.limits)
         if at == 0 or share >= _WORTH_NAMING
     ]
-    return "\n".join(lines), bound
+    return "\n  ".join(lines), bound
 
 
 def _told_apart(value: float, limit: float, spell: Callable[[float, int], str]) -> tuple[str, str]:

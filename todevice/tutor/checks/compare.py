@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from todevice.language import _, ngettext
 from todevice.tracing import Count, Modelled
 from todevice.tutor.search import Parts, Walker
 
@@ -39,21 +40,25 @@ def describe(value: object) -> str:
     if value is None:
         return "None"
     if isinstance(value, torch.Tensor):
-        return f"a tensor of shape {tuple(value.shape)} on {value.device}"
+        return _(
+            "a tensor of shape {shape} on {device}", shape=tuple(value.shape), device=value.device
+        )
     if isinstance(value, np.ndarray):
-        return f"a NumPy array of shape {value.shape}"
+        return _("a NumPy array of shape {shape}", shape=value.shape)
     if isinstance(value, torch.device):
-        return f"the torch.device {value}"
+        return _("the torch.device {value}", value=value)
     if isinstance(value, list | tuple | Mapping):
-        items = "1 item" if len(value) == 1 else f"{len(value)} items"
-        return f"a {_kind(value)} of {items}"
+        count = len(value)
+        return ngettext(
+            "a {kind} of {n} item", "a {kind} of {n} items", count, kind=_kind(value), n=count
+        )
     if type(value) in _PLAIN:
-        return f"{_short.repr(value)} (type {type(value).__name__})"
+        return _("{value} (type {name})", value=_short.repr(value), name=type(value).__name__)
     if inspect.isroutine(value):
-        return f"the function `{value.__name__}` itself (to call it, add `()`)"
+        return _("the function `{name}` itself (to call it, add `()`)", name=value.__name__)
     if isinstance(value, torch.cuda.device):
-        return "a torch.cuda.device, which is for `with` blocks and is not a torch.device"
-    return f"an object of type {type(value).__name__}"
+        return _("a torch.cuda.device, which is for `with` blocks and is not a torch.device")
+    return _("an object of type {name}", name=type(value).__name__)
 
 
 def movable_tensors(value: object) -> Iterator[tuple[str, torch.Tensor]]:
@@ -86,13 +91,16 @@ def differences(
         raise TypeError(f"a check cannot compare with {describe(expected)}")
     actual, expected = _unwrap(actual), _unwrap(expected)
     if _kind(actual) != kind and (kind, _kind(actual)) != ("float", "int"):
-        wanted = f"a {kind}" if kind in ("tensor", "NumPy array") else describe(expected)
+        arrays = {"tensor": _("a tensor"), "NumPy array": _("a NumPy array")}
+        wanted = arrays.get(kind) or describe(expected)
         yield Difference(path, describe(actual), wanted)
     elif kind in ("tensor", "NumPy array"):
         yield from _array_differences(actual, expected, rtol, atol, path)
     elif kind == "dict":
         if sorted(map(repr, actual)) != sorted(map(repr, expected)):
-            keys = (f"the keys {_short.repr(list(each))}" for each in (actual, expected))
+            keys = (
+                _("the keys {keys}", keys=_short.repr(list(each))) for each in (actual, expected)
+            )
             yield Difference(path, *keys)
             return
         for key in expected:
@@ -136,10 +144,16 @@ def _array_differences(
     actual: Any, expected: Any, rtol: float, atol: float, path: str
 ) -> Iterator[Difference]:
     if tuple(actual.shape) != tuple(expected.shape):
-        yield Difference(path, f"shape {tuple(actual.shape)}", f"shape {tuple(expected.shape)}")
+        yield Difference(
+            path,
+            _("shape {shape}", shape=tuple(actual.shape)),
+            _("shape {shape}", shape=tuple(expected.shape)),
+        )
         return
     if actual.dtype != expected.dtype:
-        yield Difference(path, f"dtype {actual.dtype}", f"dtype {expected.dtype}")
+        yield Difference(
+            path, _("dtype {dtype}", dtype=actual.dtype), _("dtype {dtype}", dtype=expected.dtype)
+        )
         return
     saw, wanted = _as_numpy(actual), _as_numpy(expected)
     if wanted.dtype.kind in "fc":
@@ -152,9 +166,15 @@ def _array_differences(
         yield Difference(path, *_numbers(saw, wanted))
         return
     first = tuple(int(i) for i in np.argwhere(wrong)[0])
-    count = f"{int(wrong.sum())} of {wanted.size} values differ"
     seen, right = _numbers(saw[first], wanted[first])
-    yield Difference(path, f"{seen} at {list(first)} ({count})", right)
+    seen = _(
+        "{value} at {index} ({count} of {total} values differ)",
+        value=seen,
+        index=list(first),
+        count=int(wrong.sum()),
+        total=wanted.size,
+    )
+    yield Difference(path, seen, right)
 
 
 def _as_numpy(array: torch.Tensor | np.ndarray) -> np.ndarray:

@@ -30,6 +30,7 @@ from typing import IO, Any, NoReturn
 import numpy as np
 import torch
 
+from todevice.language import _, speaking
 from todevice.simulator import loopback, simulate
 from todevice.simulator.hardware.machine import Machine
 from todevice.simulator.lifecycle import running
@@ -172,7 +173,8 @@ def _be_rank(job: Job, rank: int, variables: dict[str, str], folder: Path) -> No
         linecache.cache[file], LABELS[file] = (0, None, lines, file), label
     os.dup2(os.open(folder / f"{rank}.stderr", os.O_WRONLY | os.O_CREAT), 2)
     sys.stdout = (folder / f"{rank}.printed").open("w", 1, "utf-8", "backslashreplace")
-    Rank(job, rank, folder).run()
+    with speaking(job.language):
+        Rank(job, rank, folder).run()
 
 
 class Rank:
@@ -209,17 +211,19 @@ class Rank:
         return eval(call, {"function": function, "args": args})
 
     def _explain(self, error: Any) -> CheckResult:
-        job, who = self.job, f"rank {self.number} of {self.job.size}"
+        job, who = self.job, _("rank {number} of {size}", number=self.number, size=self.job.size)
         if not isinstance(error, CheckFailed) and job.exercise:
             error = as_unanswered(error, job.exercise, job.check_file) or error
         if isinstance(error, NotAnswered):
             return error.result
         if isinstance(error, CheckFailed):
-            return replace(error.result, message=f"On {who}: {error.result.message}".rstrip())
+            return replace(
+                error.result,
+                message=_("On {rank}: {message}", rank=who, message=error.result.message).rstrip(),
+            )
         note_for(error, in_check=bool(job.check_file))
-        attach_result(error, "", job.check_file)
-        result: CheckResult = error.check_result()
-        return replace(result, message=result.message.replace(":", f" on {who}:"))
+        attach_result(error, "", job.check_file, rank=who)
+        return error.check_result()
 
     def _watch(self) -> NoReturn:
         """Ends this process if its launcher dies, or its time runs out."""
@@ -259,6 +263,9 @@ def _plain(value: Any) -> Any:
     if value is ...:
         raise NotAnswered()
     raise CheckFailed(
-        f"The result holds {describe(value)}, which cannot leave its process. Tensors, numbers, "
-        "text, and lists and dicts of these can."
+        _(
+            "The result holds {value}, which cannot leave its process. Tensors, numbers, text, and "
+            "lists and dicts of these can.",
+            value=describe(value),
+        )
     )

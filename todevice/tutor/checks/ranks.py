@@ -23,6 +23,7 @@ from typing import Any, Literal
 import cloudpickle
 import torch
 
+from todevice.language import _, current
 from todevice.simulator.hardware.machine import VISIBLE_DEVICES, Machine
 from todevice.simulator.interrupts import uninterrupted
 from todevice.tutor.checks.result import CheckResult
@@ -47,6 +48,7 @@ class Job:
     env: list[dict[str, str]] | None  # in place of torchrun's variables
     timeout: float
     machine: tuple[Any, ...] | None  # the specification of a simulated one
+    language: str
     exercise: str
     check_file: str  # no line of it may be shown
     environment: dict[str, str]
@@ -136,6 +138,7 @@ def on_ranks(
         None if env is None else [{key: str(each[key]) for key in each} for each in env],
         timeout,
         machine.specification if machine else None,
+        current(),
         *(exercise, check_file, environment, os.getcwd(), list(sys.path), _cells(check_file)),
     )
     with tempfile.TemporaryDirectory(prefix="todevice-", ignore_cleanup_errors=True) as name:
@@ -166,8 +169,12 @@ def _pickled(function: Callable[..., object], args: tuple[object, ...]) -> bytes
         return cloudpickle.dumps((function, args))
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(
-            "Each rank gets a copy of the function's arguments and of the variables that it uses, "
-            f"and one of them cannot be copied ({error}). Make that one inside the function."
+            _(
+                "Each rank gets a copy of the function's arguments and of the variables that it "
+                "uses, and one of them cannot be copied ({error}). Make that one inside the "
+                "function.",
+                error=error,
+            )
         ) from None
 
 
@@ -191,7 +198,11 @@ def _root_cause(job: Job, folder: Path, statuses: list[int | None]) -> CheckResu
             failures[rank] = ending, CheckResult.from_dict(fields)
         elif status is not None and (status or not (folder / f"{rank}.returned").exists()):
             last_words = _text(folder / f"{rank}.stderr").strip().rpartition("\n")[2].strip()
-            message = f"Rank {rank}'s process ended, with status {status}, before it returned."
+            message = _(
+                "Rank {rank}'s process ended, with status {status}, before it returned.",
+                rank=rank,
+                status=status,
+            )
             failures[rank] = "crashed", CheckResult("error", message=message, error=last_words)
     if not failures:
         return _hang(job, {}, statuses)
@@ -207,10 +218,17 @@ def _root_cause(job: Job, folder: Path, statuses: list[int | None]) -> CheckResu
 
 
 def _hang(job: Job, stuck: dict[int, CheckResult], statuses: list[int | None]) -> CheckResult:
-    rows = [f"The ranks had not all finished after {job.timeout:g} seconds."]
+    rows = [
+        _("The ranks had not all finished after {timeout} seconds.", timeout=f"{job.timeout:g}")
+    ]
     for rank, status in enumerate(statuses):
         lines = stuck[rank].lines[-1:] if rank in stuck else ()
-        doing = "had finished." if status == 0 else "was at:" if lines else "was still running."
-        rows.append(CheckResult("failed", message=f"Rank {rank} {doing}", lines=lines).details())
-    hint = "Every rank must make the same collective calls, in the same order."
+        doing = (
+            _("Rank {rank} was at:", rank=rank)
+            if lines
+            else _("Rank {rank} was still running.", rank=rank)
+        )
+        doing = _("Rank {rank} had finished.", rank=rank) if status == 0 else doing
+        rows.append(CheckResult("failed", message=doing, lines=lines).details())
+    hint = _("Every rank must make the same collective calls, in the same order.")
     return CheckResult("failed", message="\n".join(rows), hint=hint)

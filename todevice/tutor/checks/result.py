@@ -5,6 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, Self
 
+from todevice.language import _, sentences
+from todevice.tutor.words import aligned, blank, location
+
 _MOST_LINES = 6
 
 State = Literal[
@@ -58,19 +61,14 @@ class CheckResult:
 
     def details(self) -> str:
         """What went wrong, for the student to read under a heading."""
-        labelled = {
-            "Looked at:": self.looked_at,
-            "Saw:": self.seen,
-            "Wanted:": self.wanted,
-            "Hint:": self.hint,
-        }
+        labels = aligned([_("Looked at:"), _("Saw:"), _("Wanted:"), _("Hint:")])
+        texts = self.looked_at, self.seen, self.wanted, self.hint
         rows = [self.message] if self.message else []
-        for label, text in labelled.items():
+        for label, text in zip(labels, texts, strict=True):
             if text:
-                rows.append(f"{label:<11}" + text.replace("\n", "\n" + " " * 11))
+                rows.append(f"{label} " + text.replace("\n", f"\n{blank(label)} "))
         for line in self.lines:
-            function = f", in {line.function}" if line.function else ""
-            rows.append(f"  {line.place}, line {line.number}{function}")
+            rows.append(f"  {location(line.place, line.number, line.function)}")
             rows += [f"    {line.code}"] if line.code else []
         rows += [self.error] if self.error else []
         rows += ["", self.note] if self.note else []
@@ -78,16 +76,26 @@ class CheckResult:
 
     def __str__(self) -> str:
         if self.state == "passed":
-            return f"Passed: {self.exercise}"
+            return _("Passed: {exercise}", exercise=self.exercise)
         if self.state == "recorded":
-            advice = "This check reads only the form of a prediction, so it may still be wrong."
-            return f"Recorded: {self.exercise}. {advice}"
+            return _(
+                "Recorded: {exercise}. This check reads only the form of a prediction, so it may "
+                "still be wrong.",
+                exercise=self.exercise,
+            )
         if self.state == "unanswered":
-            return f"Not answered yet: {self.exercise or 'this exercise'}. {self.message}".rstrip()
-        machine = f" (on {self.machine})" if self.machine else ""
+            heading = _(
+                "Not answered yet: {exercise}.", exercise=self.exercise or _("this exercise")
+            )
+            return sentences(heading, self.message).rstrip()
+        exercise = self.exercise or _("this check")
+        heading = _("Not passed: {exercise}", exercise=exercise)
+        if self.machine:
+            heading = _(
+                "Not passed: {exercise} (on {machine})", exercise=exercise, machine=self.machine
+            )
         indent = "" if self.error else "  "
-        rows = [indent + row for row in self.details().splitlines()]
-        return "\n".join([f"Not passed: {self.exercise or 'this check'}{machine}", *rows])
+        return "\n".join([heading, *(indent + row for row in self.details().splitlines())])
 
 
 def check_title(exercise: str, part: str) -> str:

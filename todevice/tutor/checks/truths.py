@@ -6,18 +6,23 @@ so the encoding must stay readable.
 
 import base64
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from todevice.language import _, current, sentences
 
 
 class Truth(NamedTuple):
     name: str
     value: str  # a Python literal
     reason: str
+    translations: Mapping[str, str] = {}  # of the reason, by language
 
 
 def encode(truths: Sequence[Truth]) -> str:
-    return base64.urlsafe_b64encode(json.dumps(truths).encode("ascii")).decode("ascii")
+    fields = [truth if truth.translations else truth[:-1] for truth in truths]
+    text = json.dumps(fields, ensure_ascii=not any(truth.translations for truth in truths))
+    return base64.urlsafe_b64encode(text.encode()).decode("ascii")
 
 
 def decode(encoded: str) -> list[Truth]:
@@ -26,12 +31,24 @@ def decode(encoded: str) -> list[Truth]:
 
 def in_markdown(truths: Sequence[Truth], misses: dict[str, str]) -> str:
     """`misses` has what the student said, for each name that they got wrong."""
-    lines = [f"**You got {len(truths) - len(misses)} of {len(truths)} right.**", ""]
-    for name, value, reason in truths:
-        verdict = f"✓ `{name}` is `{value}`."
+    lines = [
+        _(
+            "**You got {right} of {total} right.**",
+            right=len(truths) - len(misses),
+            total=len(truths),
+        ),
+        "",
+    ]
+    for name, value, reason, translations in truths:
+        verdict = _("✓ `{name}` is `{value}`.", name=name, value=value)
         if name in misses:
-            verdict = f"✗ **`{name}` is `{value}`, and you said `{misses[name]}`.**"
-        lines.append(f"- {verdict} {_sentence(reason)}")
+            verdict = _(
+                "✗ **`{name}` is `{value}`, and you said `{said}`.**",
+                name=name,
+                value=value,
+                said=misses[name],
+            )
+        lines.append("- " + sentences(verdict, translations.get(current()) or _sentence(reason)))
     return "\n".join(lines)
 
 

@@ -4,9 +4,10 @@ The report is plain text, to be pasted into a request for help. Nothing here imp
 the caller, since it may be broken, or have a simulated machine on it.
 """
 
+from todevice.language import _, pgettext
 from todevice.tutor.doctor.causes import Diagnosis, diagnose
-from todevice.tutor.doctor.facts import VISIBLE_DEVICES, Facts, TorchFacts, gather
-from todevice.tutor.words import wrap
+from todevice.tutor.doctor.facts import Facts, TorchFacts, gather
+from todevice.tutor.words import aligned, blank, labelled, listed, wrap
 
 
 def doctor() -> None:
@@ -20,44 +21,48 @@ def doctor() -> None:
 
 def render(facts: Facts, diagnosis: Diagnosis) -> str:
     rows = {
-        "Computer": [f"{facts.system.replace('Darwin', 'macOS')} {facts.processor}"],
+        _("Computer"): [f"{facts.system.replace('Darwin', 'macOS')} {facts.processor}"],
         "Python": [facts.python],
-        "NVIDIA driver": [_driver(facts)],
+        _("NVIDIA driver"): [_driver(facts)],
         "PyTorch": [_build(facts.torch)],
-        "Visible GPUs": _gpus(facts),
-        "Smoke test": [
-            f"{place}: {f'FAILED: {error}' if error else 'passed'}"
+        _("Visible GPUs"): _gpus(facts),
+        _("Smoke test"): [
+            labelled(place, _("FAILED: {error}", error=error) if error else _("passed"))
             for place, error in facts.torch.smoke.items()
         ]
-        or ["not run"],
+        or [_("not run")],
     }
     lines = [
-        f"{'' if number else title:<15}{text}"
-        for title, texts in rows.items()
+        f"{blank(title) if number else title}  {text}"
+        for title, texts in zip(aligned(list(rows)), rows.values(), strict=True)
         for number, text in enumerate(texts)
     ]
     lines += ["", *wrap(diagnosis.summary)]
     for number, step in enumerate(diagnosis.steps):
-        lines += wrap(step, "Then: " if number else "Next: ")
+        lines += wrap(step, (_("Then:") if number else _("Next:")) + " ")
     return "\n".join(lines)
 
 
 def _driver(facts: Facts) -> str:
     if facts.driver is None:
-        return "no nvidia-smi to ask" if facts.torch.gpus else "not found"
+        return _("no nvidia-smi to ask") if facts.torch.gpus else _("not found")
     if facts.driver.error:
-        return "not working"
+        return _("not working")
     names = dict.fromkeys(card.name for card in facts.driver.cards)
-    return f"{facts.driver.version}, for {', '.join(names)}"
+    return _("{version}, for {names}", version=facts.driver.version, names=listed(names))
 
 
 def _build(torch: TorchFacts) -> str:
     if not torch.version:
-        return "not installed" if torch.missing else "cannot be imported"
+        return _("not installed") if torch.missing else _("cannot be imported")
     if torch.cuda or torch.hip:
-        platform = f"CUDA {torch.cuda}" if torch.cuda else f"ROCm {torch.hip}"
-        return f"{torch.version}, built for {platform}"
-    return f"{torch.version}, {'built for mps' if torch.mps_built else 'CPU-only build'}"
+        platform = (
+            f"CUDA {torch.cuda}" if torch.cuda else f"ROCm {torch.hip}"
+        )
+        return _("{version}, built for {platform}", version=torch.version, platform=platform)
+    if torch.mps_built:
+        return _("{version}, built for {platform}", version=torch.version, platform="mps")
+    return _("{version}, CPU-only build", version=torch.version)
 
 
 def _gpus(facts: Facts) -> list[str]:
@@ -65,7 +70,12 @@ def _gpus(facts: Facts) -> list[str]:
         f"cuda:{index}: {gpu.name}, {gpu.memory / 2**30:.1f} GiB"
         for index, gpu in enumerate(facts.torch.gpus)
     ]
-    lines = lines or ["mps" if "mps" in facts.torch.smoke else "none"]
+    lines = lines or ["mps" if "mps" in facts.torch.smoke else pgettext("visible GPUs", "none")]
     if facts.visible_devices is not None:
-        lines.append(f"({VISIBLE_DEVICES} is {facts.visible_devices!r})")
+        lines.append(
+            _(
+                "(CUDA_VISIBLE_DEVICES is {visible_devices})",
+                visible_devices=repr(facts.visible_devices),
+            )
+        )
     return lines

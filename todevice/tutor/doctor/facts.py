@@ -13,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from todevice.language import _, sentences
 from todevice.tutor.doctor import probe
 
 VISIBLE_DEVICES = "CUDA_VISIBLE_DEVICES"
@@ -90,7 +91,11 @@ def gather() -> Facts:
         torch=torch,
         system=platform.system(),
         processor=platform.machine(),
-        python=f"{platform.python_version()}, in the environment {Path(sys.prefix).name}",
+        python=_(
+            "{version}, in the environment {name}",
+            version=platform.python_version(),
+            name=Path(sys.prefix).name,
+        ),
         has_card=has_card(),
         driver=ask_driver(),
         visible_devices=visible,
@@ -127,9 +132,15 @@ def _run_probe(environment: dict[str, str], smoke_test: bool) -> tuple[str, str]
         done = _run(command, env=environment, timeout=_PROBE_TIMEOUT_S)
     except subprocess.TimeoutExpired as late:
         output = (late.stdout or b"").decode(errors="replace")
-        return output, f"Python gave no answer in {_PROBE_TIMEOUT_S} seconds."
+        return output, _(
+            "{program} gave no answer in {seconds} seconds.",
+            program="Python",
+            seconds=_PROBE_TIMEOUT_S,
+        )
     last_words = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-    ending = f"Python stopped with status {done.returncode}. {last_words}".strip()
+    ending = sentences(
+        _("Python stopped with status {status}.", status=done.returncode), last_words
+    )
     return done.stdout.decode(errors="replace"), ending
 
 
@@ -159,13 +170,19 @@ def _query(program: str, fields: str) -> Driver:
     try:
         done = _run(command, timeout=_DRIVER_TIMEOUT_S)
     except subprocess.TimeoutExpired:
-        return Driver(error=f"nvidia-smi gave no answer in {_DRIVER_TIMEOUT_S} seconds.")
+        return Driver(
+            error=_(
+                "{program} gave no answer in {seconds} seconds.",
+                program="nvidia-smi",
+                seconds=_DRIVER_TIMEOUT_S,
+            )
+        )
     except OSError as error:
-        return Driver(error=f"nvidia-smi could not be run: {error}")
+        return Driver(error=_("nvidia-smi could not be run: {error}", error=error))
     output = b"\n".join([done.stdout, done.stderr]).decode(errors="replace")
     rows = [row for line in output.splitlines() if (row := _ROW.fullmatch(line.strip()))]
     if not rows:
-        return Driver(error=" ".join(output.split()) or "nvidia-smi printed nothing.")
+        return Driver(error=" ".join(output.split()) or _("nvidia-smi printed nothing."))
     cards = [
         NvidiaCard(row["name"], (int(row[3]), int(row[4])) if row[3] else None) for row in rows
     ]

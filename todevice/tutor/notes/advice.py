@@ -7,6 +7,7 @@ import ast
 
 from torch import nn
 
+from todevice.language import _
 from todevice.tutor.notes.containers import taken_from_a_container
 from todevice.tutor.notes.frames import PastStatement, Scene, Spot, assigned, quote
 from todevice.tutor.notes.operands import (
@@ -32,9 +33,14 @@ def thrown_away(scene: Scene, spot: Spot, operand: Operand, wanted: str) -> Note
     if not move.startswith(f"{operand.name}."):
         return None
     return Note(
-        cause=f"{step.place(scene)} has `{move}`, but does not keep the result. A move returns "
-        f"a new tensor, and `{operand.name}` itself stays where it was.",
-        fix="keep the result.",
+        cause=_(
+            "{place} has `{move}`, but does not keep the result. A move returns a new tensor, and "
+            "`{name}` itself stays where it was.",
+            place=step.place(scene),
+            move=move,
+            name=operand.name,
+        ),
+        fix=_("keep the result."),
         code=f"{operand.name} = {move}",
     )
 
@@ -51,7 +57,7 @@ def advice_for(scene: Scene, stray: Operand, wanted: str) -> Note:
         if passed is None:
             break
         spot, stray = outer, passed
-        facts = [f"It was passed in as `{stray.name}` ({spot})."]
+        facts = [_("It was passed in as `{name}` ({spot}).", name=stray.name, spot=spot)]
     note = (
         _made_here(scene, spot, stray, wanted)
         or _held_by_a_module(spot, stray, wanted)
@@ -81,7 +87,10 @@ def _passed_in(
 
 
 def _made_here(scene: Scene, spot: Spot, stray: Operand, wanted: str) -> Note | None:
-    call, place = stray.node, "This line" if spot is scene.spots[0] else f"Line {spot.line}"
+    call, place = (
+        stray.node,
+        _("This line") if spot is scene.spots[0] else _("Line {number}", number=spot.line),
+    )
     if stray.tensor is not None:
         step = _last_change(scene, spot, stray.node, wanted)
         if not (step and step.certain and isinstance(step.statement, ast.Assign)):
@@ -92,14 +101,29 @@ def _made_here(scene: Scene, spot: Spot, stray: Operand, wanted: str) -> Note | 
     factory = made_on_cpu(spot, call)
     if factory is None or stray.device != "cpu":
         return None
-    made = f"{place} makes {'a tensor' if call is stray.node else f'`{stray.name}`'}"
+    made = _("a tensor") if call is stray.node else f"`{stray.name}`"
     if not TAKES_DEVICE.fullmatch(factory):
         note = _move(spot, stray, wanted)
-        note.cause = f"{made} with `torch.{factory}`, which gives a CPU tensor."
+        note.cause = _(
+            "{place} makes {made} with `torch.{factory}`, which gives a CPU tensor.",
+            place=place,
+            made=made,
+            factory=factory,
+        )
         return note
     return Note(
-        cause=f"{made} with `torch.{factory}` and no `device=`, so it starts on the CPU.",
-        fix=f"add `device={spelling(spot, wanted)}` to that call of `torch.{factory}`.",
+        cause=_(
+            "{place} makes {made} with `torch.{factory}` and no `device=`, so it starts on the "
+            "CPU.",
+            place=place,
+            made=made,
+            factory=factory,
+        ),
+        fix=_(
+            "add `device={device}` to that call of `torch.{factory}`.",
+            device=spelling(spot, wanted),
+            factory=factory,
+        ),
     )
 
 
@@ -114,17 +138,24 @@ def _held_by_a_module(spot: Spot, stray: Operand, wanted: str) -> Note | None:
         if devices_in(module) != {stray.device}:
             return None
         return Note(
-            cause=f"Every parameter and buffer of this {type(module).__name__} is on "
-            f"{stray.device}.",
-            fix=f'move the model, with `.to("{wanted}")`, before you use it.',
+            cause=_(
+                "Every parameter and buffer of this {model} is on {device}.",
+                model=type(module).__name__,
+                device=stray.device,
+            ),
+            fix=_('move the model, with `.to("{wanted}")`, before you use it.', wanted=wanted),
         )
     if dict(unregistered(module)).get(f".{name}") is not stray.tensor:
         return None
     return Note(
-        cause=f"`{stray.name}` is a plain attribute. A model's `.to(...)` moves only its "
-        "parameters, buffers and layers.",
-        fix=f"make it a {'parameter' if learns else 'buffer'} in `__init__`, then make the model "
-        "again and move it.",
+        cause=_(
+            "`{name}` is a plain attribute. A model's `.to(...)` moves only its parameters, "
+            "buffers and layers.",
+            name=stray.name,
+        ),
+        fix=_("make it a parameter in `__init__`, then make the model again and move it.")
+        if learns
+        else _("make it a buffer in `__init__`, then make the model again and move it."),
         code=f"self.{name} = nn.Parameter(...)"
         if learns
         else f'self.register_buffer("{name}", ...)',
@@ -142,8 +173,8 @@ def _computed_by_a_model(spot: Spot, stray: Operand, wanted: str) -> Note | None
     given = [each for node in stray.node.args for each in operands_in(spot, node)]
     inputs = [each.name for each in given if each.device == "cpu" and each.name.isidentifier()]
     return Note(
-        cause=f"`{name}` is on the CPU, so its result is too.",
-        fix=f"move `{name}` and its input to {wanted}.",
+        cause=_("`{name}` is on the CPU, so its result is too.", name=name),
+        fix=_("move `{name}` and its input to {device}.", name=name, device=wanted),
         code="\n".join([name + move, *(f"{each} = {each}{move}" for each in inputs)]),
     )
 
@@ -152,8 +183,12 @@ def _move(spot: Spot, stray: Operand, wanted: str) -> Note:
     move = f".to({spelling(spot, wanted)})"
     if stray.tensor is not None and stray.name.isidentifier():
         code = f"{stray.name} = {stray.name}{move}"
-        return Note(fix=f"move `{stray.name}` before it is used.", code=code)
-    return Note(fix=f"move `{stray.name}` to {wanted}, with `{move}`.")
+        return Note(fix=_("move `{name}` before it is used.", name=stray.name), code=code)
+    return Note(
+        fix=_(
+            "move `{name}` to {wanted}, with `{move}`.", name=stray.name, wanted=wanted, move=move
+        )
+    )
 
 
 def _last_change(scene: Scene, spot: Spot, node: ast.AST, wanted: str) -> PastStatement | None:

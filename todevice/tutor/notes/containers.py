@@ -13,6 +13,7 @@ from typing import Any
 
 from torch import nn
 
+from todevice.language import _, sentences
 from todevice.tutor.notes.frames import Scene, Spot, quote
 from todevice.tutor.notes.operands import Operand, device_of, named_tensors, walk
 from todevice.tutor.notes.text import Note, spelling
@@ -65,7 +66,7 @@ def taken_from_a_container(scene: Scene, stray: Operand, wanted: str) -> Note | 
         if is_a(held := spot.value(node), (*_PLAIN, nn.Module)):
             if stray.tensor is None and is_a(held, nn.Module):
                 continue
-            for _, tensor in named_tensors("", held):
+            for _path, tensor in named_tensors("", held):
                 could_be = stray.tensor is None and device_of(tensor) == stray.device
                 if could_be or tensor is stray.tensor:
                     return left_in_a_container(scene, tensor, wanted)
@@ -118,53 +119,79 @@ def _replacement(container: Any, item: Any) -> str:
     return f"nn.{family}{'Dict' if is_a(container, dict) else 'List'}"
 
 
-def _wrap_it(route: list[Any]) -> str:
-    return f"wrap the {_kind(route[0])} in `{_replacement(route[0], route[1])}`"
-
-
 def _rewritten(name: str, route: list[Any]) -> tuple[str, str]:
     """The code that makes the container a module, and what else that takes."""
     outer, item = route[0], route[-1]
-    also = ""
+    also = []
     if is_a(outer, dict) and any(type(key) is not str for key in dict.keys(outer)):
-        also += " Its keys must be strings."
+        also.append(_("Its keys must be strings."))
     if len(route) > 2:
-        also += f" Each {_kind(route[-2])} inside it must be an `{_replacement(route[-2], item)}`."
+        also.append(
+            _(
+                "Each {kind} inside it must be an `{container}`.",
+                kind=_kind(route[-2]),
+                container=_replacement(route[-2], item),
+            )
+        )
     if any(is_a(part, _FUNCTIONS) for _, part in contents(route[-2])):
-        also += " It can hold layers, such as `nn.ReLU()`, but not functions, such as `F.relu`."
-    return f"{_replacement(outer, route[1])}({'...' if also else name})", also
+        also.append(
+            _("It can hold layers, such as `nn.ReLU()`, but not functions, such as `F.relu`.")
+        )
+    return f"{_replacement(outer, route[1])}({'...' if also else name})", sentences(*also)
 
 
 def _in_a_model(name: str, own_name: str, route: list[Any]) -> Note:
-    item, again = route[-1], "then make the model again and move it."
-    things = "layers" if is_a(item, nn.Module) else "tensors"
-    cause = (
-        f"`{name}` is a plain Python {_kind(route[0])}. A model's `.to(...)` does not move the "
-        f"{things} inside one"
-    )
+    item, kind = route[-1], _kind(route[0])
+    plain = _("`{name}` is a plain Python {kind}.", name=name, kind=kind)
     if is_a(item, (nn.Module, nn.Parameter)):
         code, also = _rewritten(own_name, route)
-        return Note(
-            cause=f"{cause}, and its `.parameters()` leaves them out, so they would not learn.",
-            fix=f"{_wrap_it(route)} at the end of `__init__`, {again}{also}",
-            code=f"{own_name} = {code}",
+        things = _("layers") if is_a(item, nn.Module) else _("tensors")
+        skipped = _(
+            "A model's `.to(...)` does not move the {things} inside one, and its `.parameters()` "
+            "leaves them out, so they would not learn.",
+            things=things,
         )
+        fix = _(
+            "wrap the {kind} in `{container}` at the end of `__init__`, then make the model again "
+            "and move it.",
+            kind=kind,
+            container=_replacement(route[0], route[1]),
+        )
+        return Note(
+            cause=sentences(plain, skipped), fix=sentences(fix, also), code=f"{own_name} = {code}"
+        )
+    cause = sentences(plain, _("A model's `.to(...)` does not move the tensors inside one."))
     if item.requires_grad:
         better = "nn.ParameterDict" if is_a(route[0], dict) else "nn.ParameterList"
-        fix = f"keep them in an `{better}` in `__init__`, {again}"
-        return Note(cause=f"{cause}.", fix=fix, code=f"{own_name} = {better}(...)")
+        fix = _(
+            "keep them in an `{container}` in `__init__`, then make the model again and move it.",
+            container=better,
+        )
+        return Note(cause=cause, fix=fix, code=f"{own_name} = {better}(...)")
     return Note(
-        cause=f"{cause}.",
-        fix=f"make each tensor a buffer in `__init__`, with a name of its own, {again}",
+        cause=cause,
+        fix=_(
+            "make each tensor a buffer in `__init__`, with a name of its own, then make the model "
+            "again and move it."
+        ),
         code='self.register_buffer("name", ...)',
     )
 
 
 def _outside_a_model(spot: Spot, name: str, route: list[Any], wanted: str) -> Note:
     code, also = _rewritten(name, route)
+    fix = _(
+        "wrap the {kind} in `{container}`, and move that before you use it.",
+        kind=_kind(route[0]),
+        container=_replacement(route[0], route[1]),
+    )
     return Note(
-        cause=f"This layer comes from `{name}`, a plain Python {_kind(route[0])}. Only a module "
-        "has a `.to(...)` that moves all the layers inside it.",
-        fix=f"{_wrap_it(route)}, and move that before you use it.{also}",
+        cause=_(
+            "This layer comes from `{name}`, a plain Python {kind}. Only a module has a `.to(...)` "
+            "that moves all the layers inside it.",
+            name=name,
+            kind=_kind(route[0]),
+        ),
+        fix=sentences(fix, also),
         code=f"{name} = {code}.to({spelling(spot, wanted)})",
     )

@@ -19,11 +19,13 @@ from typing import Any, NamedTuple
 import executing
 from torch import nn
 
+from todevice.language import _
 from todevice.simulator.lines import is_library
 from todevice.simulator.tracebacks import entries_of
 from todevice.tutor.notes import magics
 from todevice.tutor.notes.magics import Snippet, ipython
 from todevice.tutor.search import is_a, registered
+from todevice.tutor.words import location
 
 UNKNOWN: Any = object()
 _FIELDS = (MemberDescriptorType, type(vars(namedtuple("_", "field"))["field"]))
@@ -42,7 +44,7 @@ def file_label(filename: str) -> str:
         numbers = (number for number, source in magics.cells() if code and source.strip() == code)
         return next((f"Cell In[{number}]" for number in numbers), Path(filename).name)
     label = shell.compile.format_code_name(filename) if shell else None
-    return " ".join(label) if label else Path(filename).name
+    return " ".join(label).rstrip() if label else Path(filename).name
 
 
 def quote(node: ast.AST) -> str:
@@ -94,7 +96,7 @@ class Spot:
 
     def __str__(self) -> str:
         name = (self.magic or self).frame.f_code.co_name
-        return f"{self.file}, line {self.line}" + ("" if name.startswith("<") else f", in {name}")
+        return location(self.file, self.line, "" if name.startswith("<") else name)
 
     def is_local(self, name: str) -> bool:
         code = self.frame.f_code
@@ -234,8 +236,10 @@ class PastStatement(NamedTuple):
     certain: bool
 
     def place(self, scene: Scene) -> str:
-        line = self.statement.lineno
-        return f"Line {line}" + ("" if self.file == scene.spots[0].file else f" of {self.file}")
+        number = self.statement.lineno
+        if self.file == scene.spots[0].file:
+            return _("Line {number}", number=number)
+        return _("Line {number} of {file}", number=number, file=self.file)
 
 
 def _backwards(

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import nn
 
+from todevice.language import _, sentences
 from todevice.simulator import simulate
 from todevice.simulator.hardware.allocator import MIB, bytes_in
 from todevice.simulator.hardware.machine import Machine
@@ -17,10 +18,11 @@ from todevice.tutor.notes.frames import PastStatement, Scene, Spot, assigned, ip
 from todevice.tutor.notes.operands import destination, device_named, device_of, is_tensor, walk
 from todevice.tutor.notes.text import Note
 from todevice.tutor.search import is_a
-from todevice.tutor.words import size_text
+from todevice.tutor.words import gpu_count, listed, size_text
 
 _CHOICE = 'device = torch.device("cuda" if torch.cuda.is_available() else "cpu")'
 _SHARED_SEGMENT = 20 * MIB  # PyTorch asks for this much on behalf of much smaller tensors
+_ALLOCATED = r"([\d.]+ \w+) is allocated by PyTorch"
 _CLASS_LOSSES = (nn.functional.cross_entropy, nn.functional.nll_loss)
 
 
@@ -39,16 +41,16 @@ def _simulate_call(scene: Scene) -> ast.Call | None:
 
 def no_gpu(scene: Scene) -> Note:
     return Note(
-        cause="This line asks for a CUDA GPU, and PyTorch cannot use any on this machine.",
-        fix="choose the device once, and write `.to(device)` or `device=device` everywhere.",
+        cause=_("This line asks for a CUDA GPU, and PyTorch cannot use any on this machine."),
+        fix=_("choose the device once, and write `.to(device)` or `device=device` everywhere."),
         code=_CHOICE,
     )
 
 
 def saved_on_a_missing_gpu(scene: Scene) -> Note:
     return Note(
-        cause="The file's tensors would be loaded onto a GPU that this machine does not have.",
-        fix='give `torch.load` the argument `map_location="cpu"`, then move what you need.',
+        cause=_("The file's tensors would be loaded onto a GPU that this machine does not have."),
+        fix=_('give `torch.load` the argument `map_location="cpu"`, then move what you need.'),
     )
 
 
@@ -61,17 +63,23 @@ def no_such_gpu(scene: Scene) -> Note:
             for node in given or (call.args[:1] if takes_one else []):
                 if re.fullmatch(r"cuda:\d+", name := device_named(spot, node) or ""):
                     asked.append(int(name[5:]))
-                    through = "" if isinstance(node, ast.Constant) else f" (`{quote(node)}`)"
-                    facts.append(f"This line asks for {name}{through}.")
+                    if not isinstance(node, ast.Constant):
+                        name += _(" ({detail})", detail=f"`{quote(node)}`")
+                    facts.append(_("This line asks for {device}.", device=name))
     if block := _simulate_call(scene):
-        facts.append(f"It ran inside `{quote(block)}`, where no GPU with that number is visible.")
+        facts.append(
+            _(
+                "It ran inside `{code}`, where no GPU with that number is visible.",
+                code=quote(block),
+            )
+        )
     elif (count := torch.cuda.device_count()) and all(index >= count for index in asked):
-        names = "1 GPU: cuda:0" if count == 1 else f"{count} GPUs: cuda:0 to cuda:{count - 1}"
-        facts.append(f"This machine has {names}.")
+        names = "cuda:0" if count == 1 else _("cuda:0 to cuda:{last}", last=count - 1)
+        facts.append(_("This machine has {gpus}: {names}.", gpus=gpu_count(count), names=names))
     return Note(
         facts,
-        "GPUs are numbered from 0, so the last one is `torch.cuda.device_count() - 1`.",
-        'use a smaller number, or plain "cuda" for the current GPU.',
+        _("GPUs are numbered from 0, so the last one is `torch.cuda.device_count() - 1`."),
+        _('use a smaller number, or plain "cuda" for the current GPU.'),
     )
 
 
@@ -79,15 +87,20 @@ def failed_kernel(scene: Scene) -> Note:
     """The GPU answers nothing now, so the bad value itself cannot be shown."""
     note = Note(
         [
-            "A GPU operation met a bad value, such as a label or an index that is out of range. "
-            "The GPU reports this late, so the mistake may be on an earlier line."
+            _(
+                "A GPU operation met a bad value, such as a label or an index that is out of "
+                "range. The GPU reports this late, so the mistake may be on an earlier line."
+            )
         ],
-        fix="run the same code on the CPU. There the error comes on the right line, and says more.",
-        fix_label="Next step",
+        fix=_(
+            "run the same code on the CPU. There the error comes on the right line, and says more."
+        ),
+        is_next_step=True,
     )
     note.cause = next(_labels_to_check(scene), "")
     if ipython() and not scene.in_check and not _simulate_call(scene):
-        note.fix += " Restart the notebook's kernel first: until then, every use of this GPU fails."
+        restart = _("Restart the notebook's kernel first: until then, every use of this GPU fails.")
+        note.fix = sentences(note.fix, restart)
     return note
 
 
@@ -100,11 +113,11 @@ def _labels_to_check(scene: Scene) -> Iterator[str]:
             for node in () if hasattr(step.statement, "body") else ast.walk(step.statement):
                 if isinstance(node, ast.Call) and node.args[1:] and _is_class_loss(spot, node):
                     scores = None if quote(node.args[0]) in changed else spot.value(node.args[0])
-                    if sentence := _valid_labels(spot, scores, node.args[1]):
-                        yield f"{step.place(scene)} {sentence}"
+                    if sentence := _valid_labels(spot, scores, node.args[1], step.place(scene)):
+                        yield sentence
 
 
-def _valid_labels(spot: Spot, scores: Any, labels: ast.expr) -> str:
+def _valid_labels(spot: Spot, scores: Any, labels: ast.expr, place: str) -> str:
     if isinstance(labels, ast.Call) and destination(spot, labels):
         labels = getattr(labels.func, "value", labels)
     tensor = scores if is_tensor(scores) else spot.value(labels)
@@ -113,12 +126,20 @@ def _valid_labels(spot: Spot, scores: Any, labels: ast.expr) -> str:
     gpu = gpu_of(tensor)  # the simulator knows which kernel failed
     if gpu and "n_classes" not in (gpu.machine.failed_assertion or ""):
         return ""
-    check = f"Check that every label in `{quote(labels)}` is from 0 to"
-    ignored = "or is the loss's `ignore_index` (-100 unless you set it)"
-    if tensor is not scores or not scores.dim():
-        return f"computes a loss. {check} the number of classes minus 1, {ignored}."
-    classes = scores.shape[min(1, scores.dim() - 1)]
-    return f"computes a loss over {classes} classes. {check} {classes - 1}, {ignored}."
+    loss, last = _("{place} computes a loss.", place=place), _("the number of classes minus 1")
+    if tensor is scores and scores.dim():
+        classes = scores.shape[min(1, scores.dim() - 1)]
+        loss, last = (
+            _("{place} computes a loss over {classes} classes.", place=place, classes=classes),
+            str(classes - 1),
+        )
+    check = _(
+        "Check that every label in `{labels}` is from 0 to {last}, or is the loss's `ignore_index` "
+        "(-100 unless you set it).",
+        labels=quote(labels),
+        last=last,
+    )
+    return sentences(loss, check)
 
 
 def _is_class_loss(spot: Spot, call: ast.Call) -> bool:
@@ -131,30 +152,44 @@ def out_of_memory(scene: Scene) -> Note:
     sizes = re.search(r"allocate ([\d.]+ \w+)\..* capacity of ([\d.]+ \w+)", scene.message)
     if sizes and bytes_in(sizes[1]) > max(bytes_in(sizes[2]), _SHARED_SEGMENT):
         return Note(
-            [f"This line asks for {sizes[1]} at once. The whole GPU has {sizes[2]}."],
-            fix="check the shapes on this line, and work on a smaller part at a time.",
+            [
+                _(
+                    "This line asks for {size} at once. The whole GPU has {capacity}.",
+                    size=sizes[1],
+                    capacity=sizes[2],
+                )
+            ],
+            fix=_("check the shapes on this line, and work on a smaller part at a time."),
         )
     gpu = re.search(r"GPU (\d+) has", scene.message)
     device = f"cuda:{gpu[1]}" if gpu else ""
-    return what_fills(scene, device, r"([\d.]+ \w+) is allocated by PyTorch")
+    return what_fills(scene, device, _ALLOCATED)
 
 
 def what_fills(scene: Scene, device: str, in_use_pattern: str) -> Note:
     """The pattern finds, in the error's message, how much memory tensors hold."""
     held = _holdings(scene, device)
-    note = Note(fix="use a smaller batch or smaller tensors, and `del` those you no longer need.")
+    note = Note(
+        fix=_("use a smaller batch or smaller tensors, and `del` those you no longer need.")
+    )
     if held:
-        largest = ", ".join(f"`{name}` ({size_text(size)})" for size, name, _ in held[:3] if size)
-        note.facts = [f"Your largest variables on {device}: {largest}."]
+        largest = listed(f"`{name}` ({size_text(size)})" for size, name, _ in held[:3] if size)
+        note.facts = [
+            _("Your largest variables on {device}: {largest}.", device=device, largest=largest)
+        ]
     in_use = re.search(in_use_pattern, scene.message)
     without_graphs = sum(size for size, _, graphs in held if graphs < 2)
-    for _, name, graphs in held:
+    for _size, name, graphs in held:
         if graphs > 1 and in_use and without_graphs < bytes_in(in_use[1]) / 2:
-            note.cause = (
-                f"`{name}` holds {graphs} tensors that still have their autograd graphs. A graph "
-                "can keep much more memory than its tensor."
+            note.cause = _(
+                "`{name}` holds {graphs} tensors that still have their autograd graphs. A graph "
+                "can keep much more memory than its tensor.",
+                name=name,
+                graphs=graphs,
             )
-            note.fix = f"store `.item()` or `.detach()` in `{name}`, or use `torch.no_grad()`."
+            note.fix = _(
+                "store `.item()` or `.detach()` in `{name}`, or use `torch.no_grad()`.", name=name
+            )
             break
     return note
 
@@ -173,7 +208,7 @@ def _holdings(scene: Scene, device: str) -> list[tuple[int, str, int]]:
         if name.startswith("_"):  # IPython's own names for results, which `Out` has too
             continue
         size = graphs = 0
-        for _, tensor in walk(name, value, plain_attributes=True):
+        for _path, tensor in walk(name, value, plain_attributes=True):
             if not is_tensor(tensor) or tensor.layout != torch.strided:
                 continue
             gpu = gpu_of(tensor)

@@ -14,6 +14,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from todevice.language import _
 from todevice.tutor.notes.advice import advice_for, thrown_away
 from todevice.tutor.notes.containers import left_in_a_container, models_in
 from todevice.tutor.notes.frames import UNKNOWN, Scene, attribute, quote
@@ -30,6 +31,7 @@ from todevice.tutor.notes.operands import (
 )
 from todevice.tutor.notes.text import Note, spelling
 from todevice.tutor.search import contents, is_a
+from todevice.tutor.words import listed
 
 _THIN_WRAPPERS = ("torch.nn.functional", "torch.functional", "torch._tensor", "torch.overrides")
 # These name one device or none, but a Mac has only two.
@@ -39,14 +41,13 @@ ONLY_ON_MPS = (
     r"|slow_conv2d_forward_mps: input|Expected \w+\.is_mps\(\) to be true"
     r"|torch\.cat\(\): all input tensors must be on the same device.*mps"
 )
-_LOOK = "print `.device` of each tensor that this line uses, and move the odd one."
 
 
 def mixed_devices(scene: Scene) -> Note | None:
     on_gpus = re.findall(r"torch\.cuda\.|torch\.mps\.|MPS\w+Type", scene.message)
     if scene.message.startswith("Input type") and len(on_gpus) != 1:
         return None  # the same words report two dtypes on one device
-    for optimizer, _ in scene.running(Optimizer):
+    for optimizer, _frame in scene.running(Optimizer):
         return _optimizer_state(optimizer) or _unsure([])
     if note := _layer_apart_from_its_input(scene):
         return note
@@ -65,9 +66,9 @@ def mixed_devices(scene: Scene) -> Note | None:
         return _index_elsewhere(scene, found, facts)
     wanted = devices[1] if devices[0] == "cpu" else devices[0]
     if _device_of_forward(scene) == "cpu" in devices:
-        visitors = _listed([each.name for each in found if each.device == wanted])
-        cause = f"The layer and its input are on cpu, but {visitors} on {wanted}."
-        return Note(facts, cause, "inside `forward`, use the input's own `.device`.")
+        visitors = _where([each.name for each in found if each.device == wanted], wanted)
+        cause = _("The layer and its input are on cpu, but {fact}", fact=visitors)
+        return Note(facts, cause, _("inside `forward`, use the input's own `.device`."))
     odd = [each for each in found if each.device not in (wanted, None)]
     note = advice_for(scene, odd[0], wanted)
     note.facts[:0] = facts
@@ -76,21 +77,29 @@ def mixed_devices(scene: Scene) -> Note | None:
 
 def where_each_is(found: list[Operand]) -> list[str]:
     devices = dict.fromkeys(each.device for each in found if each.device)
-    return [f"{_listed([o.name for o in found if o.device == d])} on {d}." for d in devices]
+    return [_where([o.name for o in found if o.device == d], d) for d in devices]
 
 
-def _listed(names: list[str]) -> str:
-    """The start of a sentence, with its verb: "`a` and `b` are"."""
-    words = [f"`{name}`" for name in dict.fromkeys(names)]
-    if len(words) > 3:
-        words[3:] = [f"{len(words) - 3} more"]
-    *first, last = words
-    return f"{', '.join(first)} and {last} are" if first else f"{last} is"
+def _where(names: list[str], device: str) -> str:
+    *first, last = [f"`{name}`" for name in dict.fromkeys(names)]
+    if not first:
+        return _("{name} is on {device}.", name=last, device=device)
+    if len(first) < 3:
+        return _(
+            "{names} and {last} are on {device}.", names=listed(first), last=last, device=device
+        )
+    return _(
+        "{names} and {more} more are on {device}.",
+        names=listed(first[:3]),
+        more=len(first) - 2,
+        device=device,
+    )
 
 
 def _unsure(facts: list[str]) -> Note:
-    cause = "This line used tensors on two devices, but it is not clear which ones they were."
-    return Note(facts, cause, _LOOK, fix_label="Next step")
+    cause = _("This line used tensors on two devices, but it is not clear which ones they were.")
+    step = _("print `.device` of each tensor that this line uses, and move the odd one.")
+    return Note(facts, cause, step, is_next_step=True)
 
 
 def _devices_named(scene: Scene) -> set[str]:
@@ -139,9 +148,16 @@ def _index_elsewhere(scene: Scene, found: list[Operand], facts: list[str]) -> No
     if index is None or index.device is None or indexed.device is None:
         return _unsure(facts)
     note = thrown_away(scene, scene.spots[0], indexed, index.device) or Note(
-        cause="An index must be on the CPU, or on the same device as the tensor that it indexes.",
-        fix=f'index with `{index.name}.to("{indexed.device}")`, or move `{indexed.name}` to '
-        f"{index.device} first.",
+        cause=_(
+            "An index must be on the CPU, or on the same device as the tensor that it indexes."
+        ),
+        fix=_(
+            'index with `{index}.to("{device}")`, or move `{name}` to {index_device} first.',
+            index=index.name,
+            device=indexed.device,
+            name=indexed.name,
+            index_device=index.device,
+        ),
     )
     note.facts = facts
     return note
@@ -154,11 +170,18 @@ def _optimizer_state(optimizer: Optimizer) -> Note | None:
             if is_tensor(value) and value.dim() and device_of(value) != device_of(parameter):
                 return Note(
                     [
-                        f"The optimizer's parameters are on {device_of(parameter)}.",
-                        f"Its state (such as `{key[2:-2]}`) is on {device_of(value)}.",
+                        _(
+                            "The optimizer's parameters are on {device}.",
+                            device=device_of(parameter),
+                        ),
+                        _(
+                            "Its state (such as `{key}`) is on {device}.",
+                            key=key[2:-2],
+                            device=device_of(value),
+                        ),
                     ],
-                    "Moving a model does not move the state that its optimizer already has.",
-                    "move the model first. Only then make the optimizer, or load its state.",
+                    _("Moving a model does not move the state that its optimizer already has."),
+                    _("move the model first. Only then make the optimizer, or load its state."),
                 )
     return None
 
@@ -240,14 +263,17 @@ def _layer_apart_from_its_input(scene: Scene) -> Note | None:
         return None
     (home,) = devices
     name, model_name, model = _named(scene, layer)
-    subject = f"`{name}`" if name else f"A {type(layer).__name__} layer"
+    subject = f"`{name}`" if name else _("A {kind} layer", kind=type(layer).__name__)
     found = _operands(scene) if scene.spots else []
     data = next((each for each in found if each.device == given), None)
-    facts = [f"{subject} is on {home}.", f"Its input is on {given}."]
+    facts = [
+        _("{name} is on {device}.", name=subject, device=home),
+        _("Its input is on {device}.", device=given),
+    ]
     if data and (data.tensor is arguments[0] or data.tensor is None):
-        facts[1] = f"Its input, `{data.name}`, is on {given}."
+        facts[1] = _("Its input, `{name}`, is on {device}.", name=data.name, device=given)
     elif data:
-        facts[1] = f"Its input is on {given}, like `{data.name}`."
+        facts[1] = _("Its input is on {device}, like `{name}`.", device=given, name=data.name)
     # A layer on a GPU is the stray only if the rest of its model is with the input.
     is_stray = home == "cpu" or devices_in(model) == {given}
     if is_stray and (contained := left_in_a_container(scene, layer, given)):
@@ -259,7 +285,7 @@ def _layer_apart_from_its_input(scene: Scene) -> Note | None:
     elif data and (devices_in(model) == {home} or _called(scene)[0] is layer):
         note = advice_for(scene, data, home)
     else:
-        note = Note(fix=f"move the input to {home} before it reaches this layer.")
+        note = Note(fix=_("move the input to {device} before it reaches this layer.", device=home))
     note.facts[:0] = facts
     return note
 
@@ -284,39 +310,53 @@ def _made_on_this_line(scene: Scene, model: Any, gpu: str) -> Note | None:
     spot = scene.spots[0] if scene.spots else None
     match spot.node if spot else None:
         case ast.Call(ast.Call(maker)) if spot and spot.value(maker) is type(model):
-            made = f"This line makes a new `{quote(maker)}`"
+            made = quote(maker)
         case _:
             return None
     move = f"`.to({spelling(spot, gpu)})`"
     tensors = named_tensors("", model)
     if not any(is_a(tensor, nn.Parameter) for _, tensor in tensors):
         return Note(
-            cause=f"{made}, and its `{tensors[0][0][1:]}` is on the CPU.",
-            fix=f"add {move} straight after `{quote(maker)}(...)`.",
+            cause=_(
+                "This line makes a new `{layer}`, and its `{buffer}` is on the CPU.",
+                layer=made,
+                buffer=tensors[0][0][1:],
+            ),
+            fix=_("add {move} straight after `{layer}(...)`.", move=move, layer=made),
         )
     in_a_model = is_a(spot.instance(), nn.Module)
     return Note(
-        cause=f"{made} each time it runs. That starts on the CPU, with new weights.",
-        fix="make the layer once, in `__init__`, so that it moves and learns with the model."
+        cause=_(
+            "This line makes a new `{layer}` each time it runs. That starts on the CPU, with new "
+            "weights.",
+            layer=made,
+        ),
+        fix=_("make the layer once, in `__init__`, so that it moves and learns with the model.")
         if in_a_model
-        else f"make the layer once, give it a name, and move it with {move}.",
+        else _("make the layer once, give it a name, and move it with {move}.", move=move),
     )
 
 
 def _layer_left_behind(scene: Scene, layer: nn.Module, name: str, model: Any, gpu: str) -> Note:
     if not any(part is layer for _, part in walk(name, model)):
-        return Note(fix=f"move the layer to {gpu}.")
+        return Note(fix=_("move the layer to {gpu}.", gpu=gpu))
     if name in ("", "self") or "(" in name:  # to move what a call returns may change nothing
-        name, code = "the model", ""
+        name, code = _("the model"), ""
     else:
         spot = next((s for s in reversed(scene.spots) if name in quote(s.node)), scene.spots[0])
         name, code = f"`{name}`", f"{name}.to({spelling(spot, gpu)})"
     if any(device_of(tensor) == gpu for _, tensor in named_tensors("", model)):
         return Note(
-            cause=f"Other parts of {name} are on {gpu}. A layer that is added or replaced after "
-            "the move stays on the CPU.",
-            fix=f"move {name} after its last layer is in place.",
+            cause=_(
+                "Other parts of {name} are on {gpu}. A layer that is added or replaced after the "
+                "move stays on the CPU.",
+                name=name,
+                gpu=gpu,
+            ),
+            fix=_("move {name} after its last layer is in place.", name=name),
             code=code,
         )
-    cause = "" if model is layer else f"All of {name} is on the CPU."
-    return Note(cause=cause, fix=f"move {name} to {gpu} before you use it.", code=code)
+    cause = "" if model is layer else _("All of {name} is on the CPU.", name=name)
+    return Note(
+        cause=cause, fix=_("move {name} to {gpu} before you use it.", name=name, gpu=gpu), code=code
+    )

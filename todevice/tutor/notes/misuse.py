@@ -6,20 +6,22 @@ from typing import Any
 
 from torch.optim import Optimizer
 
+from todevice.language import _, pgettext
 from todevice.tutor.notes.advice import thrown_away
 from todevice.tutor.notes.frames import Scene, quote
 from todevice.tutor.notes.mismatch import where_each_is
 from todevice.tutor.notes.operands import Operand, device_of, is_tensor, operands
 from todevice.tutor.notes.text import Note
 
-_NUMPY = "NumPy, and libraries that use it such as Matplotlib, can read only the CPU's memory."
-
 
 def numpy_on_a_gpu(scene: Scene) -> Note:
+    cause = _(
+        "NumPy, and libraries that use it such as Matplotlib, can read only the CPU's memory."
+    )
     found = operands(scene.spots[0]) if scene.spots else []
     on_gpu = [each for each in found if each.device not in (None, "cpu")]
     if not on_gpu:
-        return Note([], _NUMPY, "copy the tensor to the CPU first, with `.detach().cpu()`.")
+        return Note([], cause, _("copy the tensor to the CPU first, with `.detach().cpu()`."))
     first, spot = on_gpu[0], scene.spots[0]
     learns = any(each.tensor is None or each.tensor.requires_grad for each in on_gpu)
     copy = ".detach().cpu()" if learns else ".cpu()"
@@ -28,11 +30,13 @@ def numpy_on_a_gpu(scene: Scene) -> Note:
         note.code = f"{first.name} = {first.name}{copy}"
     elif first.tensor is not None and type(spot.value(first.node)) is list:
         name = quote(first.node)
-        note = Note([], _NUMPY, "copy each tensor to the CPU.", f"[t{copy} for t in {name}]")
+        note = Note([], cause, _("copy each tensor to the CPU."), code=f"[t{copy} for t in {name}]")
     else:
         names = dict.fromkeys(map(_bracketed, on_gpu[:3]))
-        copies = " and ".join(f"`{name}{copy}`" for name in names)
-        note = Note([], _NUMPY, f"use {copies} here.")
+        copies = pgettext("between the items of a list", " and ").join(
+            f"`{name}{copy}`" for name in names
+        )
+        note = Note([], cause, _("use {copies} here.", copies=copies))
     note.facts = where_each_is(on_gpu)
     return note
 
@@ -53,20 +57,31 @@ def _moved_from(tensor: Any) -> str | None:
 
 def _moved_leaf(name: str, tensor: Any) -> Note:
     return Note(
-        [f"{name} is on {device_of(tensor)}. It is a copy of a tensor on {_moved_from(tensor)}."],
-        "Moving a tensor that requires grad gives a copy that is not a leaf. Gradients go to the "
-        "original, and not to the copy.",
-        "make the tensor on its device with `device=`, or move it first and then call "
-        "`.requires_grad_()`.",
+        [
+            _(
+                "{name} is on {device}. It is a copy of a tensor on {origin}.",
+                name=name,
+                device=device_of(tensor),
+                origin=_moved_from(tensor),
+            )
+        ],
+        _(
+            "Moving a tensor that requires grad gives a copy that is not a leaf. Gradients go to "
+            "the original, and not to the copy."
+        ),
+        _(
+            "make the tensor on its device with `device=`, or move it first and then call "
+            "`.requires_grad_()`."
+        ),
     )
 
 
 def optimizing_a_copy(scene: Scene) -> Note | None:
-    for _, frame in scene.running(Optimizer):
+    for _optimizer, frame in scene.running(Optimizer):
         if _moved_from(tensor := frame.f_locals.get("param")):
             found = operands(scene.spots[0]) if scene.spots else []
             names = [f"`{each.name}`" for each in found if each.tensor is tensor]
-            return _moved_leaf(names[0] if names else "A tensor for the optimizer", tensor)
+            return _moved_leaf(names[0] if names else _("A tensor for the optimizer"), tensor)
     return None
 
 
@@ -84,17 +99,25 @@ def gradient_of_a_copy(scene: Scene) -> Note | None:
 def legacy_constructor(scene: Scene) -> Note:
     node = scene.spots[0].node if scene.spots else None
     name = quote(node.func) if isinstance(node, ast.Call) else ""
-    subject = f"`{name}` is" if re.search(r"Tensor$|\.new$", name) else "This call uses"
+    cause = _("This call uses an old constructor, which works for one kind of device only.")
+    if re.search(r"Tensor$|\.new$", name):
+        cause = _(
+            "`{name}` is an old constructor, which works for one kind of device only.", name=name
+        )
     return Note(
-        cause=f"{subject} an old constructor, which works for one kind of device only.",
-        fix="use `torch.tensor(data, device=...)`, with a small t. For a shape and no data, use "
-        "`torch.zeros(shape, device=...)`.",
+        cause=cause,
+        fix=_(
+            "use `torch.tensor(data, device=...)`, with a small t. For a shape and no data, use "
+            "`torch.zeros(shape, device=...)`."
+        ),
     )
 
 
 def misspelt_device(scene: Scene) -> Note:
     return Note(
-        cause="PyTorch does not know this name for a device.",
-        fix='write "cpu", "cuda", or "cuda:0" for one GPU by its number. Use small letters and '
-        "no spaces.",
+        cause=_("PyTorch does not know this name for a device."),
+        fix=_(
+            'write "cpu", "cuda", or "cuda:0" for one GPU by its number. Use small letters and no '
+            "spaces."
+        ),
     )

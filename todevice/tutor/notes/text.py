@@ -3,9 +3,10 @@
 import ast
 from dataclasses import dataclass, field
 
+from todevice.language import _
 from todevice.tutor.notes.frames import Spot
 from todevice.tutor.notes.operands import device_named, operands
-from todevice.tutor.words import wrap
+from todevice.tutor.words import labelled, wrap
 
 
 @dataclass
@@ -19,11 +20,14 @@ class Note:
     cause: str = ""
     fix: str = ""
     code: str = ""
-    fix_label: str = "Likely fix"
+    is_next_step: bool = False  # `fix` only leads towards the cure
 
     def text(self, place: str) -> str:
-        lines = ["Note from To Device" + (f" ({place})" if place else "")]
-        for sentence in (*self.facts, self.cause, self.fix and f"{self.fix_label}: {self.fix}"):
+        lines = [
+            _("Note from To Device ({place})", place=place) if place else _("Note from To Device")
+        ]
+        label = _("Next step") if self.is_next_step else _("Likely fix")
+        for sentence in (*self.facts, self.cause, self.fix and labelled(label, self.fix)):
             lines += [f"  {line}" for line in wrap(sentence)]
         return "\n".join(lines + [f"      {line}" for line in self.code.splitlines()])
 

@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 from xml.etree import ElementTree
 
-from todevice.tutor.words import columns, printable, shorten
+from todevice.tutor.words import columns, printable, shorten, wrap_wide
 
 PAPER = "#ffffff"
 INK = "#1f2328"
@@ -96,7 +96,7 @@ def text(
 def wrapped(words: str, most: int = COLUMNS) -> list[str]:
     """`words` as lines that fit the narrowest picture, even if some characters are double-width."""
     words = printable(words)
-    lines = textwrap.wrap(words, most * len(words) // max(columns(words), 1) or 1)
+    lines = wrap_wide(words, most) if columns(words) > len(words) else textwrap.wrap(words, most)
     return [shorten(each, most) for each in lines]
 
 

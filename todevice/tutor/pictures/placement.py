@@ -15,6 +15,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
+from todevice.language import N_, _
 from todevice.tutor.search import Parts, Path, Walker, contents, is_a, registered, unregistered
 from todevice.tutor.words import shorten
 
@@ -32,29 +33,34 @@ class Badge(NamedTuple):
 
 # What a model can hold and its `.to` does not reach.
 ATTRIBUTE = Badge(
-    "will not move: plain attribute",
-    "A model's .to() skips plain attributes. Use register_buffer or nn.Parameter.",
+    N_("will not move: plain attribute"),
+    N_("A model's .to() skips plain attributes. Use register_buffer or nn.Parameter."),
 )
 LAYER = Badge(
-    "will not move: not a submodule",
-    "A model's .to() does not look in a list or dict. Use nn.ModuleList or nn.ModuleDict.",
+    N_("will not move: not a submodule"),
+    N_("A model's .to() does not look in a list or dict. Use nn.ModuleList or nn.ModuleDict."),
 )
 ARRAY = Badge(
-    "will not move: NumPy array",
-    "A NumPy array cannot move. If the GPU needs it, make it a tensor and register it.",
+    N_("will not move: NumPy array"),
+    N_("A NumPy array cannot move. If the GPU needs it, make it a tensor and register it."),
 )
+_LEFT_BEHIND = {
+    ATTRIBUTE: N_("left behind: plain attribute"),
+    LAYER: N_("left behind: not a submodule"),
+    ARRAY: N_("left behind: NumPy array"),
+}
 
 APART = Badge(
-    "apart from most of the model",
-    "This model is on more than one device. If you did not mean that, move it again.",
+    N_("apart from most of the model"),
+    N_("This model is on more than one device. If you did not mean that, move it again."),
     is_trouble=True,
 )
 OLD_STATE = Badge(
-    "left behind: optimizer state",
-    "To bring state to its parameters: optimizer.load_state_dict(optimizer.state_dict())",
+    N_("left behind: optimizer state"),
+    N_("To bring state to its parameters: optimizer.load_state_dict(optimizer.state_dict())"),
     is_trouble=True,
 )
-COUNTER = Badge("on the CPU on purpose")
+COUNTER = Badge(N_("on the CPU on purpose"))
 
 
 @dataclass(frozen=True)
@@ -79,10 +85,13 @@ def locate(arguments: list[tuple[str, object]]) -> tuple[list[Placed], list[str]
         new = list(locator.visit([(name, value)]))
         found += new
         if locator.walker.gave_up:
-            remarks.append(f"{shorten(name, 30)} is too large to search fully. Part is not shown.")
+            remarks.append(
+                _("{name} is too large to search fully. Part is not shown.", name=shorten(name, 30))
+            )
+        elif not new and is_a(value, Optimizer):
+            remarks.append(_("{name} holds no state yet.", name=shorten(name, 30)))
         elif not new:
-            lack = "state yet" if is_a(value, Optimizer) else "tensors"
-            remarks.append(f"{shorten(name, 30)} holds no {lack}.")
+            remarks.append(_("{name} holds no tensors.", name=shorten(name, 30)))
     return found, remarks
 
 
@@ -108,7 +117,8 @@ class _Locator:
         # Registered parts are met first, so whatever turns up later is something that stays.
         parts = [(path, model), *self.walker.walk(registered(model), registered, path)]
         tensors = [_describe(part, at) for at, part in parts if is_a(part, torch.Tensor)]
-        gradients = [each for _, part in parts for each in _gradient(part, (*path, " gradients"))]
+        to_gradients = (*path, " " + _("gradients"))
+        gradients = [each for _at, part in parts for each in _gradient(part, to_gradients)]
         extras = [
             each
             for at, part in parts
@@ -129,12 +139,12 @@ class _Locator:
     def _optimizer(self, optimizer: Optimizer, path: Path) -> Iterator[Placed]:
         for group in getattr(optimizer, "param_groups", ()):
             for parameter in group["params"]:
-                owner = _describe(parameter, (*path, " parameters"))
+                owner = _describe(parameter, (*path, " " + _("parameters")))
                 if id(parameter) not in self.shown and id(parameter) not in self.walker.seen:
                     yield owner
                 # `state` is a defaultdict, so indexing would add to it.
                 for key, value in optimizer.state.get(parameter, {}).items():
-                    step = f" state: {key}"
+                    step = " " + _("state: {key}", key=key)
                     for each in self.visit([(step, value)], path):
                         badge = None
                         if each.device != owner.device:
@@ -150,7 +160,7 @@ def _contents(value: Any) -> Parts:
 def _left_behind(found: Placed) -> Placed:
     if found.badge is None or found.badge is COUNTER:
         return found
-    label = found.badge.label.replace("will not move", "left behind")
+    label = _LEFT_BEHIND.get(found.badge, found.badge.label)
     return replace(found, badge=Badge(label, found.badge.advice, is_trouble=True))
 
 
@@ -179,11 +189,14 @@ def _gradient(value: Any, path: Path) -> list[Placed]:
 def _describe(value: Any, path: Path, badge: Badge | None = None) -> Placed:
     if is_a(value, np.ndarray):
         return Placed(path, id(value), "cpu", f"NumPy {value.shape}", value.nbytes, badge)
-    device, detail, nbytes = "unknown", "no shape", 0
+    device, detail, nbytes = "unknown", _("no shape"), 0
     with suppress(Exception):  # lazy parameters and nested tensors answer only some of these
         device = str(value.device)
         nbytes = value.numel() * value.element_size()
         detail = f"{tuple(value.shape)} {str(value.dtype).removeprefix('torch.')}"
         if "sparse" in str(value.layout):
-            detail, nbytes = f"sparse {detail}", value._nnz() * value.element_size()
+            detail, nbytes = (
+                _("sparse {detail}", detail=detail),
+                value._nnz() * value.element_size(),
+            )
     return Placed(path, id(value), device, detail, nbytes, badge)

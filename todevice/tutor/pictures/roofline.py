@@ -4,12 +4,13 @@ import math
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
+from todevice.language import N_, _
 from todevice.simulator.hardware.cards import Card
 from todevice.tracing import Recording
 from todevice.tracing.kernels import Group, Sums
 from todevice.tutor.pictures import drawing
 from todevice.tutor.pictures.drawing import INK, MUTED, Picture, element, text
-from todevice.tutor.words import shorten, time_text
+from todevice.tutor.words import listed, shorten, time_text
 
 _WIDTH = 520  # pixels, like the sizes below
 _LEFT, _RIGHT, _TOP, _BOTTOM, _ROW = 68, 504, 76, 340, 20
@@ -27,7 +28,7 @@ _DTYPES = {
     "fp16": "float16",
     "bf16": "bfloat16",
 }
-_NOTHING = "Roofline: no kernel ran on a GPU."
+_NOTHING = N_("Roofline: no kernel ran on a GPU.")
 
 _Box = tuple[float, float, float, float]  # two corners, or the two ends of a line
 
@@ -77,7 +78,7 @@ def draw_roofline(recording: Recording) -> Picture:
         height += _BOTTOM + 78 + _ROW * min(len(rows), _MOST_ROWS + 1)
         words.append(_in_words(card, roofs, rows))
     if not panels:
-        return Picture(drawing.svg(_WIDTH, 36, [text(14, 22, _NOTHING)]), _NOTHING)
+        return Picture(drawing.svg(_WIDTH, 36, [text(14, 22, _(_NOTHING))]), _(_NOTHING))
     return Picture(drawing.svg(_WIDTH, height, panels), "\n".join(words))
 
 
@@ -100,21 +101,35 @@ def _roofs(card: Card, groups: dict[Group, Sums]) -> dict[str, float]:
 
 
 def _in_words(card: Card, roofs: dict[str, float], rows: list[_Row]) -> str:
-    speeds = ", ".join(f"{speed:g} TFLOP/s in {name}" for name, speed in roofs.items())
-    lines = [f"Roofline (modelled, not measured) of {card.name}: {card.bandwidth:g} GB/s, {speeds}"]
+    speeds = listed(
+        _("{speed} TFLOP/s in {dtype}", speed=f"{speed:g}", dtype=name)
+        for name, speed in roofs.items()
+    )
+    lines = [
+        _(
+            "Roofline (modelled, not measured) of {name}: {bandwidth} GB/s, {speeds}",
+            name=card.name,
+            bandwidth=f"{card.bandwidth:g}",
+            speeds=speeds,
+        )
+    ]
     for limit in _TONES:
         own = [row for row in rows if row.limit == limit]
         if sum(row.share for row in own) >= _WORTH_NAMING:
-            names = [row.name for row in own if row.share >= _WORTH_NAMING] or ["several operators"]
-            lines.append(f"Limited by {limit}: {', '.join(sorted(names))}")
+            names = [row.name for row in own if row.share >= _WORTH_NAMING] or [
+                _("several operators")
+            ]
+            lines.append(
+                _("Limited by {limit}: {detail}", limit=_(limit), detail=listed(sorted(names)))
+            )
     return "\n  ".join(lines)
 
 
 def _heading(card: Card, groups: dict[Group, Sums]) -> list[str]:
     total = time_text(sum(sums.seconds for sums in groups.values()))
     return [
-        text(14, 24, f"Roofline of {card.name}", bold=True),
-        text(14, 43, f"{total} of kernels (modelled, not measured)", MUTED),
+        text(14, 24, _("Roofline of {name}", name=card.name), bold=True),
+        text(14, 43, _("{total} of kernels (modelled, not measured)", total=total), MUTED),
     ]
 
 
@@ -131,9 +146,10 @@ def _plot(card: Card, groups: dict[Group, Sums], roofs: dict[str, float]) -> lis
     lines = _roof_lines(axes, card, roofs)
     # The corner above the slope has room for these, since no dot can be there.
     names = [
-        f"roof: {roofs[name]:g} {name}" for name in sorted(roofs, key=lambda name: -roofs[name])
+        _("roof: {speed} {dtype}", speed=f"{roofs[name]:g}", dtype=name)
+        for name in sorted(roofs, key=lambda name: -roofs[name])
     ]
-    names.append(f"slope: {card.bandwidth:g} GB/s")
+    names.append(_("slope: {bandwidth} GB/s", bandwidth=f"{card.bandwidth:g}"))
     return [
         *_grid(axes),
         *(drawing.line(*line, INK, stroke_width=2) for line in lines),
@@ -146,7 +162,7 @@ def _plot(card: Card, groups: dict[Group, Sums], roofs: dict[str, float]) -> lis
 def _grid(axes: _Axes) -> list[str]:
     shapes = [
         text(14, _TOP - 12, "TFLOP/s", MUTED),
-        text((_LEFT + _RIGHT) / 2, _BOTTOM + 39, "operations for each byte", MUTED, "middle"),
+        text((_LEFT + _RIGHT) / 2, _BOTTOM + 39, _("operations for each byte"), MUTED, "middle"),
     ]
     for power in range(axes.top - _DECADES_UP, axes.top + 1):
         y = axes.y(10.0**power)
@@ -217,13 +233,13 @@ def _table(rows: list[_Row]) -> list[str]:
     shown, rest = rows[:_MOST_ROWS], rows[_MOST_ROWS:]
     if rest:
         kernels, share = sum(row.kernels for row in rest), sum(row.share for row in rest)
-        shown.append(rest[0] if len(rest) == 1 else _Row("the rest", "", kernels, share))
+        shown.append(rest[0] if len(rest) == 1 else _Row(_("the rest"), "", kernels, share))
     y = _BOTTOM + 66
-    shapes = _cells(y, "Operator", "Kernels", "Time", "Limited by", MUTED)
+    shapes = _cells(y, _("Operator"), _("Kernels"), _("Time"), _("Limited by"), MUTED)
     for row in shown:
         y += _ROW
         percent = "<1%" if row.share < 0.01 else f"{row.share:.0%}"
-        shapes += _cells(y, shorten(row.name, 26), f"{row.kernels:,}", percent, row.limit, INK)
+        shapes += _cells(y, shorten(row.name, 26), f"{row.kernels:,}", percent, _(row.limit), INK)
         if row.limit:
             shapes.append(_mark(row.limit, 376, y - 5, 5.5))
     return shapes
@@ -234,5 +250,5 @@ def _cells(y: float, name: str, kernels: str, share: str, limit: str, fill: str)
         text(14, y, name, fill),
         text(312, y, kernels, fill, "end"),
         text(360, y, share, fill, "end"),
-        text(388, y, limit or "various", fill),
+        text(388, y, limit or _("various"), fill),
     ]

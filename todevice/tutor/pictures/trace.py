@@ -9,6 +9,7 @@ import math
 from itertools import zip_longest
 from typing import Any
 
+from todevice.language import N_, _, ngettext, sentences
 from todevice.simulator.hardware.kinds import MPS
 from todevice.tracing import Line, Recording, Route
 from todevice.tracing.recording import Lane, MemoryUse, merged
@@ -30,10 +31,10 @@ from todevice.tutor.pictures.drawing import (
 from todevice.tutor.pictures.roofline import draw_roofline
 from todevice.tutor.words import (
     columns,
+    labelled,
     limit_text,
     place,
     quote,
-    several,
     shorten,
     size_text,
     time_text,
@@ -41,17 +42,23 @@ from todevice.tutor.words import (
 
 MOST_LINES = 25
 _WELL_FED = 0.75  # of the time, in which the GPU computes
-_HEADINGS = ["Where", "Code", "Copies", "Size", "Direction", "Waits", "Why it waits"]
+_HEADINGS = [
+    N_("Where"),
+    N_("Code"),
+    N_("Copies"),
+    N_("Size"),
+    N_("Direction"),
+    N_("Waits"),
+    N_("Why it waits"),
+]
 _NUMERIC = (2, 3, 5)
-_NOTHING = "No copies between devices, and no waits for a GPU."
+_NOTHING = N_("No copies between devices, and no waits for a GPU.")
 _CAUSES = {
-    "item": "reads a value",
-    "copy": "blocking copy",
-    "print": "prints a tensor",
-    "synchronize": "synchronize",
-    "index": "mask as index",
-    "index_put": "mask as index",
-    "index_put_impl": "mask as index",
+    "item": N_("reads a value"),
+    "copy": N_("blocking copy"),
+    "print": N_("prints a tensor"),
+    "synchronize": N_("synchronize"),
+    **dict.fromkeys(("index", "index_put", "index_put_impl"), N_("mask as index")),
     "unique2": "unique",
 }
 _WIDEST = 720  # pixels, like the sizes below
@@ -78,7 +85,7 @@ class Trace(Recording):
         # It runs over allocations, not time, so that quick lines show too.
         uses = self.memory_uses
         if not uses:
-            return _only_words("Memory: nothing was on a GPU.")
+            return _only_words(_("Memory: nothing was on a GPU."))
         shapes: list[str] = []
         height = 0
         for use in uses:
@@ -89,16 +96,16 @@ class Trace(Recording):
 
     def __repr__(self) -> str:
         if not self.traffic:
-            return _NOTHING
-        rows = [_HEADINGS, *_rows(self)]
+            return _(_NOTHING)
+        rows = [list(map(_, _HEADINGS)), *_rows(self)]
         widths = [max(map(columns, column)) for column in zip(*rows, strict=True)]
         return "\n".join(_text_row(row, widths) for row in rows)
 
     def _repr_html_(self) -> str:
         if not self.traffic:
-            return f"<p>{_NOTHING}</p>"
+            return f"<p>{_(_NOTHING)}</p>"
         *rows, total = _rows(self)
-        head, foot = _html_row(_HEADINGS[2:], "th"), _html_row(total[2:], "th")
+        head, foot = _html_row(list(map(_, _HEADINGS[2:])), "th"), _html_row(total[2:], "th")
         body = "".join(_html_line(*row[:2]) + _html_row(row[2:], "td") for row in rows)
         body += _html_line(*total[:2]) + foot
         return f"<table><thead>{head}</thead><tbody>{body}</tbody></table>"
@@ -145,7 +152,9 @@ def _direction(route: Route) -> str:
     ends = f"{route.source} -> {route.destination}"
     if "cpu" not in (route.source, route.destination) or MPS.name in ends:  # pinning is no faster
         return ends
-    return f"{ends}, {'pinned' if route.pinned else 'not pinned'}"
+    return (
+        _("{route}, pinned", route=ends) if route.pinned else _("{route}, not pinned", route=ends)
+    )
 
 
 def _rows(recording: Recording) -> list[list[str]]:
@@ -160,13 +169,14 @@ def _rows(recording: Recording) -> list[list[str]]:
             if route:
                 copies = [f"{own.copies[route]:,}", size_text(own.nbytes[route]), _direction(route)]
             if wait:
-                waits = [f"{own.waits[wait]:,}", _CAUSES.get(wait, wait)]
+                waits = [f"{own.waits[wait]:,}", _(_CAUSES[wait]) if wait in _CAUSES else wait]
             rows.append([*label, *copies, *waits])
             label = ["", ""]
     if len(traffic) > len(shown):
-        rows.append(["...", several(len(traffic) - len(shown), "more line"), *[""] * 5])
+        more = ngettext("{n} more line", "{n} more lines", len(traffic) - len(shown))
+        rows.append(["...", more, *[""] * 5])
     size = size_text(recording.bytes_copied)
-    return [*rows, ["Total", "", f"{recording.copies:,}", size, "", f"{recording.syncs:,}", ""]]
+    return [*rows, [_("Total"), "", f"{recording.copies:,}", size, "", f"{recording.syncs:,}", ""]]
 
 
 def _text_row(row: list[str], widths: list[int]) -> str:
@@ -184,7 +194,11 @@ def _html_line(where: str, code: str) -> str:
         f" <code>{html.escape(code)}</code>" if code else ""
     )
     style = "padding:4px;text-align:left;word-break:break-word"
-    return f'<tr><td colspan="5" style="{style}">{content}</td></tr>' if where else ""
+    return (
+        f'<tr><td colspan="5" style="{style}">{content}</td></tr>'
+        if where
+        else ""
+    )
 
 
 def _html_row(figures: list[str], tag: str) -> str:
@@ -197,22 +211,24 @@ def _html_row(figures: list[str], tag: str) -> str:
 
 
 def draw_timeline(
-    recording: Recording, title: str = "Timeline (modelled, not measured)"
+    recording: Recording, title: str = N_("Timeline (modelled, not measured)")
 ) -> Picture:
     """Lanes for the CPU, and for each stream's copies and kernels.
 
     The text form gives counts and no times, because times follow torch's choice of operators.
     """
     if not (recording.stream_lanes or recording.cpu_waiting.spans):
-        return _only_words("Timeline: nothing ran on a GPU.")
-    lanes, total = _lanes(recording), recording.time
-    counts = (
-        f"{several(recording.copies, 'copy', 'copies')}, "
-        f"and the CPU waits {several(recording.syncs, 'time')}"
+        return _only_words(_("Timeline: nothing ran on a GPU."))
+    title, lanes, total = _(title), _lanes(recording), recording.time
+    counts = ngettext(
+        "{copies}, and the CPU waits {n} time",
+        "{copies}, and the CPU waits {n} times",
+        recording.syncs,
+        copies=ngettext("{n} copy", "{n} copies", recording.copies),
     )
-    origin = f"{time_text(total)} in all (card: {recording.card})"
+    origin = _("{time} in all (card: {card})", time=time_text(total), card=recording.card)
     if recording.saw_real_gpu:
-        origin = "This ran on a real GPU, but the times come from a model, not from it."
+        origin = _("This ran on a real GPU, but the times come from a model, not from it.")
     heading = [*wrapped(counts), *wrapped(origin)]
     shapes = [*paragraph(22, [title], bold=True), *paragraph(22 + LINE, heading, MUTED)]
     y, ticks = 26 + LINE * len(heading), _ticks(total)
@@ -232,21 +248,27 @@ def draw_timeline(
 
     limit, share = recording.limits()[0]
     is_idling = limit in ("arithmetic", "memory traffic") and recording.busy < _WELL_FED
-    aside = " Yet the GPU is often idle." if is_idling else ""
-    verdict = wrapped(f"{limit_text(limit)} ({share:.0%} of the time).{aside}")
+    aside = _("Yet the GPU is often idle.") if is_idling else ""
+    verdict = wrapped(
+        sentences(
+            _("{limit} ({share} of the time).", limit=limit_text(limit), share=f"{share:.0%}"),
+            aside,
+        )
+    )
     shapes += paragraph(y + 42, verdict, bold=True)
     y += 46 + LINE * len(verdict)
     for words, line in (waits := _waits(recording)):
         lines = _beside_key(words, line)
         shapes += [rect(across(0), y - 10, 14, 12, HATCHED), *paragraph(y, lines, dx=_KEY)]
         y += LINE * len(lines) + 2
-    if any(_is_crowded(lane, total) for _, lane, _ in lanes):
+    if any(_is_crowded(lane, total) for _name, lane, _fill in lanes):
         note = wrapped(
-            "Where events are too short to draw, a bar's height is their share of the time."
+            _("Where events are too short to draw, a bar's height is their share of the time.")
         )
         shapes += paragraph(y + 2, note, MUTED)
         y += LINE * len(note) + 2
-    told = [f"{title}: {counts}", f"{limit_text(limit)}.{aside}", *(_at(*each) for each in waits)]
+    limited = sentences(_("{sentence}.", sentence=limit_text(limit)), aside)
+    told = [labelled(title, counts), limited, *(_at(*each) for each in waits)]
     return drawing.elastic(_WIDEST, y - 4, shapes, "\n  ".join(told))
 
 
@@ -259,21 +281,23 @@ def _ticks(total: float) -> list[float]:
 
 def _lanes(recording: Recording) -> list[tuple[str, Lane, str]]:
     lanes = [
-        ("CPU sends work", recording.cpu_launching, drawing.CPU.strong),
-        ("CPU waits", recording.cpu_waiting, HATCHED),
+        (_("CPU sends work"), recording.cpu_launching, drawing.CPU.strong),
+        (_("CPU waits"), recording.cpu_waiting, HATCHED),
     ]
     if recording.cpu_working.spans:
-        lanes.insert(0, ("CPU loads, computes", recording.cpu_working, drawing.CPU.strong))
+        lanes.insert(0, (_("CPU loads, computes"), recording.cpu_working, drawing.CPU.strong))
     streams = sorted({stream for _, stream in recording.stream_lanes})
     for stream in streams:
         # Real streams have arbitrary ids, so they are numbered here.
         others = [other for other in streams if other[0] == stream[0] and other[1]]
-        name = f"{recording.kind}:{stream[0]}" + (
-            f" stream {others.index(stream) + 1}" if stream[1] else ""
-        )
-        for kind, verb, tone in (("copy", "copies", drawing.COPY), ("kernel", "computes", GPU)):
-            lane = recording.stream_lanes.get((kind, stream), Lane())
-            lanes.append((f"{name} {verb}", lane, tone.strong))
+        name = f"{recording.kind}:{stream[0]}"
+        if stream[1]:
+            name = _("{device} stream {number}", device=name, number=others.index(stream) + 1)
+        for kind, label, tone in (
+            ("copy", _("{stream} copies", stream=name), drawing.COPY),
+            ("kernel", _("{stream} computes", stream=name), GPU),
+        ):
+            lanes.append((label, recording.stream_lanes.get((kind, stream), Lane()), tone.strong))
     return lanes
 
 
@@ -299,14 +323,16 @@ def _is_crowded(lane: Lane, total: float) -> bool:
 def _waits(recording: Recording) -> list[tuple[str, Line | None]]:
     shares = sorted(recording.syncs.lines.items(), key=lambda share: -share[1])
     found: list[tuple[str, Line | None]]
-    found = [(several(n, "wait"), line) for line, n in shares[:_MOST_LISTED]]
-    if rest := shares[_MOST_LISTED:]:
-        found.append((f"{several(sum(n for _, n in rest), 'wait')} at other lines", None))
+    found = [(ngettext("{n} wait", "{n} waits", n), line) for line, n in shares[:_MOST_LISTED]]
+    if rest := sum(n for _line, n in shares[_MOST_LISTED:]):
+        found.append(
+            (_("{amount} at other lines", amount=ngettext("{n} wait", "{n} waits", rest)), None)
+        )
     return found
 
 
 def _at(words: str, line: Line | None) -> str:
-    return f"{words} at {quote(line)}" if line else words
+    return _("{amount} at {line}", amount=words, line=quote(line)) if line else words
 
 
 def _beside_key(words: str, line: Line | None) -> list[str]:
@@ -314,17 +340,23 @@ def _beside_key(words: str, line: Line | None) -> list[str]:
     most = drawing.COLUMNS - 3
     if line is None or not line.code or columns(_at(words, line)) <= most:
         return wrapped(_at(words, line), most)
-    return [*wrapped(f"{words} at {place(line)}:", most), *wrapped(shorten(line.code, 60), most)]
+    return [
+        *wrapped(_("{amount} at {line}:", amount=words, line=place(line)), most),
+        *wrapped(shorten(line.code, 60), most),
+    ]
 
 
 def _memory_in_words(use: MemoryUse) -> tuple[str, str]:
-    title = (
-        f"Memory on {use.device}: {size_text(use.start)} at the start, "
-        f"{size_text(use.peak)} at the peak, {size_text(use.end)} at the end"
+    title = _(
+        "Memory on {device}: {start} at the start, {peak} at the peak, {end} at the end",
+        device=use.device,
+        start=size_text(use.start),
+        peak=size_text(use.peak),
+        end=size_text(use.end),
     )
     if use.peak_line is None:
-        return title, "It never rose above the start."
-    return title, _at("The peak is", use.peak_line)
+        return title, _("It never rose above the start.")
+    return title, _at(_("The peak is"), use.peak_line)
 
 
 def _heights(use: MemoryUse) -> list[tuple[int, int]]:
@@ -340,12 +372,20 @@ def _panel(use: MemoryUse, top: int) -> tuple[int, list[str]]:
     """Where the panel ends, and its shapes."""
     heights, said = _heights(use), [_memory_in_words(use)[1]]
     if use.peak_line:
-        said = _beside_key("The peak is", use.peak_line)
+        said = _beside_key(_("The peak is"), use.peak_line)
     ceiling = top + 30 + LINE * (len(said) + 1)
     floor = ceiling + _PLOT_HEIGHT
     shapes = [
         *paragraph(
-            top + 22, [f"Memory on {use.device}: {size_text(use.peak)} at the peak"], bold=True
+            top + 22,
+            [
+                _(
+                    "Memory on {device}: {size} at the peak",
+                    device=use.device,
+                    size=size_text(use.peak),
+                )
+            ],
+            bold=True,
         ),
         *paragraph(top + 24 + LINE, said, dx=_KEY if use.peak_line else 0),
     ]
@@ -361,10 +401,14 @@ def _panel(use: MemoryUse, top: int) -> tuple[int, list[str]]:
             shapes.append(drawing.element("circle", cx=across(x), cy=y, r=4, fill=drawing.INK))
     return floor + 2 * LINE + 12, [
         *shapes,
-        text(across(left), floor + LINE, f"start: {size_text(use.start)}"),
-        text(across(1), floor + LINE, f"end: {size_text(use.end)}", anchor="end"),
+        text(across(left), floor + LINE, _("start: {size}", size=size_text(use.start))),
+        text(across(1), floor + LINE, _("end: {size}", size=size_text(use.end)), anchor="end"),
         text(
-            across((1 + left) / 2), floor + 2 * LINE, "each allocation, in order", MUTED, "middle"
+            across((1 + left) / 2),
+            floor + 2 * LINE,
+            _("each allocation, in order"),
+            MUTED,
+            "middle",
         ),
     ]
 

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 import executing
 
+from todevice.language import _, pgettext
 from todevice.simulator.hardware.kinds import KINDS, Kind, is_gpu
 from todevice.tutor.pictures import drawing
 from todevice.tutor.pictures.drawing import LINE, Picture, across, rect, text, wide
 from todevice.tutor.pictures.placement import Badge, Placed, locate
-from todevice.tutor.words import columns, shorten, size_text
+from todevice.tutor.words import columns, padded, shorten, size_text
 
 MOST_PER_ARGUMENT = 9
 MOST_PER_LANE = 21
@@ -56,7 +57,7 @@ def where(*values: object, **named: object) -> Picture:
         found, next((kind for kind in KINDS.values() if kind.module.device_count()), None)
     )
     advice = [badge.advice for lane in lanes for card in lane.cards if (badge := card.badge)]
-    notes = [*dict.fromkeys(filter(None, advice)), *remarks]
+    notes = [*map(_, dict.fromkeys(filter(None, advice))), *remarks]
     return _draw(lanes, notes)
 
 
@@ -71,7 +72,9 @@ def _argument_names(caller: FrameType, values: Sequence[object]) -> list[str]:
             is_direct = name == "where" or caller.f_globals.get(name) is where
             if is_direct and not any(isinstance(each, ast.Starred) for each in args):
                 return list(map(ast.unparse, args))
-    return [_global_name(value, caller) or f"argument {n}" for n, value in enumerate(values, 1)]
+    return [
+        _global_name(value, caller) or _("argument {n}", n=n) for n, value in enumerate(values, 1)
+    ]
 
 
 def _global_name(value: object, caller: FrameType) -> str | None:
@@ -96,7 +99,8 @@ def _lane(device: str, found: list[Placed]) -> DeviceLane:
     cards = [_card(pile, first_seen) for pile in piles]
     if len(cards) > MOST_PER_LANE:
         rest = [each for pile in piles[MOST_PER_LANE - 1 :] for each in pile]
-        cards[MOST_PER_LANE - 1 :] = [TensorCard("...", _count(rest, "more "), _size(rest), None)]
+        more = _("{count} more tensors", count=f"{len(rest):,}")
+        cards[MOST_PER_LANE - 1 :] = [TensorCard("...", more, _size(rest), None)]
     return DeviceLane(device, _size(found), cards)
 
 
@@ -119,14 +123,14 @@ def _card(pile: list[Placed], first_seen: dict[int, Placed]) -> TensorCard:
     steps = zip(*(each.path for each in pile), strict=False)
     name = "".join(step[0] for step in takewhile(lambda step: len(set(step)) == 1, steps))
     if len(pile) > 1:
-        return TensorCard(name, _count(pile), _size(pile), pile[0].badge)
+        return TensorCard(
+            name, _("{count} tensors", count=f"{len(pile):,}"), _size(pile), pile[0].badge
+        )
     only, original = pile[0], first_seen[pile[0].identity]
-    alias = None if original is only else Badge(f"same tensor as {''.join(original.path)}")
+    alias = (
+        None if original is only else Badge(_("same tensor as {name}", name="".join(original.path)))
+    )
     return TensorCard(name, only.detail, only.nbytes, only.badge or alias)
-
-
-def _count(found: list[Placed], adjective: str = "") -> str:
-    return f"{len(found):,} {adjective}tensors"
 
 
 def _size(found: list[Placed]) -> int:
@@ -143,14 +147,13 @@ def _grouped(found: Iterable[Placed], key: Callable[..., Hashable]) -> dict[Any,
 def _as_text(lanes: list[DeviceLane], notes: list[str]) -> str:
     cards = [card for lane in lanes for card in lane.cards]
     name_width = max((columns(shorten(card.name, 48)) for card in cards), default=0)
-    detail_width = max((len(shorten(card.detail, 32)) for card in cards), default=0)
+    detail_width = max((columns(shorten(card.detail, 32)) for card in cards), default=0)
     lines = []
     for lane in lanes:
-        lines.append(f"{lane.device}  ({size_text(lane.nbytes) if lane.cards else 'nothing'})")
+        lines.append(f"{lane.device}  ({_total(lane)})")
         for card in lane.cards:
-            name = shorten(card.name, 48)
-            name += " " * (name_width - columns(name))
-            detail = shorten(card.detail, 32).ljust(detail_width)
+            name = padded(shorten(card.name, 48), name_width)
+            detail = padded(shorten(card.detail, 32), detail_width)
             line = f"  {name}  {detail}  {size_text(card.nbytes):>9}  {shorten(_label(card), 48)}"
             lines.append(line.rstrip())
     return "\n".join(lines + notes)
@@ -172,7 +175,11 @@ def _draw(lanes: list[DeviceLane], notes: list[str]) -> Picture:
 def _label(card: TensorCard) -> str:
     if card.badge is None:
         return ""
-    return f"! {card.badge.label}" if card.badge.is_trouble else card.badge.label
+    return ("! " if card.badge.is_trouble else "") + _(card.badge.label)
+
+
+def _total(lane: DeviceLane) -> str:
+    return size_text(lane.nbytes) if lane.cards else pgettext("on a device", "nothing")
 
 
 def _draw_lane(lane: DeviceLane, top: int) -> tuple[int, list[str]]:
@@ -184,12 +191,11 @@ def _draw_lane(lane: DeviceLane, top: int) -> tuple[int, list[str]]:
         cards += drawn
         y += height + (_GAP if card.badge else 0)
     height = y + _GAP - top if cards else _HEADING
-    total = size_text(lane.nbytes) if cards else "nothing"
     return height, [
         rect(across(0), top, wide(1), height, tone.pale),
         rect(across(0), top, wide(1), _HEADING, tone.strong),
         text(across(0), top + LINE, shorten(lane.device, 20), drawing.PAPER, bold=True, dx=_INSET),
-        text(across(1), top + LINE, total, drawing.PAPER, "end", dx=-_INSET),
+        text(across(1), top + LINE, _total(lane), drawing.PAPER, "end", dx=-_INSET),
         *cards,
     ]
 
