@@ -16,6 +16,7 @@ SANITIZE_RULES = Path(__file__).with_name("nbval_sanitize.cfg")
 def pytest_configure(config):
     config.option.nbval_sanitize_with = config.option.nbval_sanitize_with or str(SANITIZE_RULES)
     os.environ.setdefault("PYTHONIOENCODING", "utf-8")  # as tests read a child's output
+    os.environ.pop("TODEVICE_LANG", None)  # tests compare English
     if hasattr(config, "workerinput"):
         os.environ.setdefault("OMP_NUM_THREADS", "1")  # the workers already fill the cores
 

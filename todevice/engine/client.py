@@ -28,6 +28,7 @@ from nbformat.v4 import new_notebook
 from todevice.engine.output import OUTPUTS, OutputBudget
 from todevice.engine.processes.environment import KILLED, START_SECONDS, KernelProcess
 from todevice.engine.verdict import MIB, EngineError, Limits
+from todevice.language import _
 
 _PLAIN_OUTPUTS = ("stream", "error")  # valid once admitted, which spares them a slow check
 TICK_SECONDS = 0.25
@@ -127,7 +128,7 @@ class CellClient(NotebookClient):
     async def wait_until_ready(self) -> None:
         """As jupyter_client's `wait_for_ready`, less its fifth of a second of silence."""
         self._channels.start_channels(stdin=False, hb=False, control=False)
-        for _ in range(START_SECONDS):
+        for _attempt in range(START_SECONDS):
             if self._process.ending():
                 break
             self._channels.kernel_info()
@@ -173,11 +174,15 @@ class CellClient(NotebookClient):
             if task.done() and not task.exception():
                 return None
             if ending := self._process.ending():
-                loss = KernelLoss("crashed", f"killed the kernel ({ending})", ending == KILLED)
+                loss = KernelLoss(
+                    "crashed", _("killed the kernel ({ending})", ending=ending), ending == KILLED
+                )
             elif task.done():
-                loss = KernelLoss("crashed", "made the kernel send a broken message")
+                loss = KernelLoss("crashed", _("made the kernel send a broken message"))
             elif stopwatch.given > deadline or stopwatch.is_starved:
-                loss = KernelLoss("timeout", f"did not finish in {seconds:.3g} seconds")
+                loss = KernelLoss(
+                    "timeout", _("did not finish in {seconds} seconds", seconds=f"{seconds:.3g}")
+                )
             else:
                 continue
             task.cancel()

@@ -23,6 +23,7 @@ from todevice.engine.processes.spawned import SpawningLauncher
 from todevice.engine.rebuilding import Rebuilt, rebuild
 from todevice.engine.running import NotebookRun, Step, show_error
 from todevice.engine.verdict import EngineError, Limits, Verdict
+from todevice.language import ENGLISH, _, speaking
 from todevice.tutor.checks.result import CheckResult, CodeLine
 
 Launcher = ForkingLauncher | SpawningLauncher
@@ -35,7 +36,7 @@ class Engine:
 
     With `isolated`, student code runs in a sandbox that covers `hidden`, or not at all. Without
     `shell`, a cell's `!command` does nothing. The slow imports of `lessons` are made once for all
-    kernels, in `warm` if `head_start` has begun them.
+    kernels, in `warm` if `head_start` has begun them. Verdicts are in `language`.
     """
 
     def __init__(
@@ -47,11 +48,12 @@ class Engine:
         hidden: Sequence[Path] = (),
         shell: bool = True,
         warm: WarmProcess | None = None,
+        language: str = ENGLISH,
     ) -> None:
         self.limits = limits or Limits()
         self._imports = imports_for("\n".join(lesson.code for lesson in lessons))
         self._hidden = list(hidden) if isolated else None
-        self._shell, self._warm = shell, warm
+        self._shell, self._warm, self._language = shell, warm, language
         self._launcher: Launcher | None = None
         self._shelf = Shelf()
         self._is_open = True
@@ -76,6 +78,10 @@ class Engine:
 
     def run(self, rebuilt: Rebuilt) -> Verdict:
         """Puts the outputs into the rebuilt notebook itself."""
+        with speaking(self._language):
+            return self._run(rebuilt)
+
+    def _run(self, rebuilt: Rebuilt) -> Verdict:
         verdict = Verdict(rebuilt.notebook, unanswered=rebuilt.unanswered)
         verdict.repairs, verdict.notes = list(rebuilt.repairs), list(rebuilt.notes)
         run = NotebookRun(verdict, self.limits, rebuilt.modules, self._shell)
@@ -132,7 +138,7 @@ def _judge_exercises(verdict: Verdict, run: NotebookRun, rebuilt: Rebuilt) -> No
         cells.grade_id(check.cell): _judge(check, work, rebuilt, run.cut_short)
         for check, work in _checks_with_work(run.steps)
     }
-    skipped = CheckResult("not run", message="The lesson does not run this check when grading.")
+    skipped = CheckResult("not run", message=_("The lesson does not run this check when grading."))
     for cell in filter(cells.is_check, verdict.notebook.cells):
         result = replace(results.get(cells.grade_id(cell), skipped), exercise=cells.title(cell))
         verdict.checks[cells.grade_id(cell)] = result
@@ -160,7 +166,9 @@ def _judge(check: Step, work: list[Step], rebuilt: Rebuilt, cut_short: str) -> C
     if rebuilt.is_blank:
         return CheckResult("unanswered")
     if not check.done:
-        return CheckResult("not run", message=f"Not checked: the notebook {cut_short} first.")
+        return CheckResult(
+            "not run", message=_("Not checked: the notebook {failed} first.", failed=cut_short)
+        )
     answers = [step for step in work if cells.is_answer(step.cell)]
     answer = next((each for each in answers if each.exercise == check.exercise), None)
     answer = answer or next(reversed(answers), None)
@@ -170,10 +178,10 @@ def _judge(check: Step, work: list[Step], rebuilt: Rebuilt, cut_short: str) -> C
     if answer and answer.exercise in rebuilt.unanswered:
         return CheckResult("unanswered")
     if check.loss:
-        why = f"When it was checked, your answer {check.loss.text}."
+        why = _("When it was checked, your answer {failed}.", failed=check.loss.text)
         return CheckResult(check.loss.state, message=why)
     if result is None:
-        return CheckResult("not run", message="There is no evidence that the check ran.")
+        return CheckResult("not run", message=_("There is no evidence that the check ran."))
 
     asked = rebuilt.asks_for.get(answer.exercise, frozenset()) if answer else frozenset()
     later = work[work.index(answer) + 1 :] if answer else []
@@ -182,9 +190,11 @@ def _judge(check: Step, work: list[Step], rebuilt: Rebuilt, cut_short: str) -> C
     # Any of their cells may have been meant to define a missing answer.
     for step in [*retries[-1:], *filter(None, [answer]), *(reversed(work) if is_missing else [])]:
         if step.loss:
-            return CheckResult(step.loss.state, message=f"Your answer's cell {step.loss.text}.")
+            return CheckResult(
+                step.loss.state, message=_("Your answer's cell {failed}.", failed=step.loss.text)
+            )
         if step.result and (is_missing or not code.read(step.cell.source).statements):
-            return replace(step.result, message="Your answer's cell did not finish:")
+            return replace(step.result, message=_("Your answer's cell did not finish:"))
         if step.result and not result.error:
             return replace(result, lines=step.result.lines, error=step.result.error)
     return (_misspelling(asked, work) or _unfinished(result)) if is_missing else result
@@ -202,7 +212,7 @@ def _misspelling(asked: Iterable[str], work: list[Step]) -> CheckResult | None:
     others = sorted(defining.keys() - set(asked))
     for wanted in sorted(set(asked) - defining.keys()):
         for name in get_close_matches(wanted, others, n=1):
-            what, lines = "the name of your answer", (defining[name],)
+            what, lines = _("the name of your answer"), (defining[name],)
             return CheckResult("failed", looked_at=what, seen=name, wanted=wanted, lines=lines)
     return None
 
@@ -210,7 +220,9 @@ def _misspelling(asked: Iterable[str], work: list[Step]) -> CheckResult | None:
 def _unfinished(result: CheckResult) -> CheckResult:
     """The student wrote something, but the check still met the blank that they were given."""
     if result.lines:
-        return replace(result, state="error", message="Your answer stops at this line:")
+        return replace(result, state="error", message=_("Your answer stops at this line:"))
     if result.error:
-        return replace(result, state="error", message="Your cells do not define what is asked for:")
+        return replace(
+            result, state="error", message=_("Your cells do not define what is asked for:")
+        )
     return replace(result, state="failed", message="" if result.seen else result.message)

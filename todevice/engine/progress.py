@@ -6,7 +6,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import partial
 from pathlib import Path
 
 from nbformat import NotebookNode
@@ -20,6 +19,7 @@ from todevice.engine.finished import Finished
 from todevice.engine.judging import Engine
 from todevice.engine.rebuilding import Rebuilt, rebuild
 from todevice.engine.verdict import EngineError, Limits
+from todevice.language import _, current, speaking
 from todevice.tutor.checks.result import CheckResult
 
 _MOST_KERNELS = 4  # each takes about half a GiB
@@ -62,8 +62,11 @@ def lessons_of(root: Path, folder: Path) -> list[str]:
     """The course's lessons, and any others that the student's folder holds."""
     if not _notebooks_in(folder):
         raise CourseError(
-            f"{folder} holds no lessons. `todevice lab` makes your copy; if yours is somewhere "
-            "else, name that folder."
+            _(
+                "{folder} holds no lessons. `todevice lab` makes your copy; if yours is somewhere "
+                "else, name that folder.",
+                folder=folder,
+            )
         )
     return sorted({*layout.lesson_names(root / layout.RELEASE), *layout.lesson_names(folder)})
 
@@ -77,12 +80,17 @@ def standings(
     """
     found = _find(root, folder, only or lessons_of(root, folder))
     lessons = [each.lesson for each in found.values() if isinstance(each, _Copy)]
+    language = current()
     # Asking for one's progress must not repeat a `!rm`.
-    engine = Engine(lessons, limits, isolated=False, shell=False)
+    engine = Engine(lessons, limits, isolated=False, shell=False, language=language)
     # The engine closes first, which on Ctrl+C ends the kernels that the threads are waiting on.
     with ThreadPoolExecutor(min(_MOST_KERNELS, os.cpu_count() or 1)) as threads, engine:
-        judge = partial(_judge, engine, folder if remember else None)
-        yield from threads.map(judge, found, found.values())
+
+        def judge(name: str) -> Standing:
+            with speaking(language):
+                return _judge(engine, folder if remember else None, name, found[name])
+
+        yield from threads.map(judge, found)
 
 
 def _judge(engine: Engine, memory: Path | None, name: str, copy: _Copy | Standing) -> Standing:
@@ -102,9 +110,12 @@ def _judge(engine: Engine, memory: Path | None, name: str, copy: _Copy | Standin
     try:
         verdict = engine.run(rebuilt)
     except EngineError as error:
-        return replace(standing, problem=f"{error}. Try `todevice doctor`.")
+        return replace(standing, problem=_("{error}. Try `todevice doctor`.", error=error))
     if verdict.setup_error:
-        cause = f"The lesson's set-up failed. Try `todevice doctor`. Its {verdict.setup_error}"
+        cause = _(
+            "The lesson's set-up failed. Try `todevice doctor`. Its {error}",
+            error=verdict.setup_error,
+        )
         return replace(standing, problem=cause)
     results = list(verdict.checks.values())
     if finished:
@@ -133,10 +144,13 @@ def _deciding(results: list[CheckResult]) -> CheckResult:
         return max(results, key=lambda each: each.state == "recorded")
     if len(results) == 1 or failed[0].state == "unanswered":
         return failed[0]
-    count = f"{len(results) - len(failed)} of its {len(results)} checks passed."
-    return replace(
-        failed[0], message=f"{count} In {failed[0].exercise}:\n{failed[0].message}".strip()
+    count = _(
+        "{passed} of its {total} checks passed. In {check}:",
+        passed=len(results) - len(failed),
+        total=len(results),
+        check=failed[0].exercise,
     )
+    return replace(failed[0], message=f"{count}\n{failed[0].message}".strip())
 
 
 def _find(root: Path, folder: Path, lessons: Iterable[str]) -> dict[str, _Copy | Standing]:
@@ -147,14 +161,16 @@ def _find(root: Path, folder: Path, lessons: Iterable[str]) -> dict[str, _Copy |
     problems: dict[Path, str] = {}
     for path in _notebooks_in(folder):
         try:
-            notebook, _ = reading.read(path.read_bytes())
+            notebook = reading.read(path.read_bytes())[0]
             if known := catalogue.recognise(notebook, path.name):
                 holding[known.lesson][path] = notebook
             elif path.stem not in releases:  # an instructor's own lesson brings its checks with it
                 releases[path.stem] = files.read_notebook(path)
                 holding[path.stem][path] = notebook
-            held = f"the lesson {known.lesson}" if known else "none of this lesson"
-            problems[path] = f"{path} holds {held}. Rename that file."
+            held = (
+                _("the lesson {lesson}", lesson=known.lesson) if known else _("none of this lesson")
+            )
+            problems[path] = _("{path} holds {held}. Rename that file.", path=path, held=held)
         except reading.UnreadableError as error:
             problems[path] = f"{path} {error}."
         except (CourseError, OSError) as error:
@@ -183,15 +199,18 @@ def _choose(
         usual if usual in copies else min(copies)
     ]
     path = paths[latest([(each.name, each.stat().st_mtime, answers[each]) for each in paths])]
-    notes = [] if path == usual else [f"Found in {path}."]
+    notes = [] if path == usual else [_("Found in {path}.", path=path)]
     if others := [str(each) for each in paths if each != path]:
-        notes = [f"Checked {path}, not {', '.join(others)}."]
+        notes = [_("Checked {path}, not {others}.", path=path, others=", ".join(others))]
     given = _materials(root, name, path.parent)
     modules = dict(_modules_in(path.parent))
     foreign = [each for each in modules if given.displaces(each) and each not in given.contents]
     if unused := [*materials.changed(given, path.parent), *sorted(foreign)]:
         notes.append(
-            f"Checked with the course's own files/, as in grading, not your {listed(unused)}."
+            _(
+                "Checked with the course's own files/, as in grading, not your {names}.",
+                names=listed(unused),
+            )
         )
     own = [(each, content) for each, content in modules.items() if not given.displaces(each)]
     notes += reading.add_modules(copies[path], own)

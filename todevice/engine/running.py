@@ -17,6 +17,7 @@ from todevice.engine.client import CellRun, KernelLoss, Stopwatch, connected
 from todevice.engine.output import bounded, clean
 from todevice.engine.processes.environment import START_SECONDS, KernelProcess
 from todevice.engine.verdict import Limits, Verdict
+from todevice.language import _, current
 from todevice.tutor.checks.result import CheckResult, State
 
 Owner = Literal["check", "locked", "lesson", "student"]
@@ -49,9 +50,9 @@ class Step:
     def place(self) -> str:
         """What the student is told that the cell is."""
         if cells.is_answer(self.cell):
-            return f"Your answer to {self.exercise}"
+            return _("Your answer to {exercise}", exercise=self.exercise)
         is_own = self.role == "student" and not cells.is_inherited(self.cell)
-        return "A cell of your own" if is_own else "A cell of the lesson"
+        return _("A cell of your own") if is_own else _("A cell of the lesson")
 
 
 class NotebookRun:
@@ -75,9 +76,11 @@ class NotebookRun:
     def cut_short(self) -> str:
         """Why no more cells may run, if so."""
         if self._stopwatch.is_starved:
-            return "was given too little of the computer's time"
+            return _("was given too little of the computer's time")
         if self._stopwatch.given >= self._limits.notebook_seconds:
-            return f"ran out of its {self._limits.notebook_seconds:g} seconds"
+            return _(
+                "ran out of its {seconds} seconds", seconds=f"{self._limits.notebook_seconds:g}"
+            )
         return ""
 
     @property
@@ -93,6 +96,7 @@ class NotebookRun:
                 if step.loss or (step.done and step.role == "check"):
                     continue
                 orders = {"role": step.role, "exercise": step.exercise, "place": step.place}
+                orders["language"] = current()
                 # A first import can take minutes on a slow disk.
                 is_setup = step is self.steps[0] and step.role == "locked"
                 seconds = max(limits.cell_seconds, START_SECONDS if is_setup else 0)

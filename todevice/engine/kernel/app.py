@@ -24,6 +24,7 @@ from todevice.engine.kernel.checking import LessonNames, run_check
 from todevice.engine.kernel.guard import Guard
 from todevice.engine.output import OUTPUTS, OutputBudget, bounded, short_error
 from todevice.engine.verdict import Limits
+from todevice.language import speaking
 from todevice.tutor.checks.result import CheckResult, error_result
 
 _CHANNELS = ("shell", "iopub", "stdin", "control")
@@ -47,14 +48,15 @@ class GradingKernel(IPythonKernel):
         guard, names, streams = self._guard, self._names, (sys.stdout, sys.stderr)
         touched = guard.restore() if orders["role"] == "check" else []
         self._set_up(orders)
-        if orders["role"] == "check":
-            reply = {"status": "ok", "execution_count": self.shell.execution_count}
-            result: CheckResult | None = self._check(source, orders["exercise"], touched)
-        else:
-            named = {key: named[key] for key in named.keys() & {"silent", "store_history"}}
-            with names.watching(source, orders["role"]):
-                reply = await super().do_execute(source, *more, **named)
-            result = self._last_error() if reply.get("status") == "error" else None
+        with speaking(orders["language"]):
+            if orders["role"] == "check":
+                reply = {"status": "ok", "execution_count": self.shell.execution_count}
+                result: CheckResult | None = self._check(source, orders["exercise"], touched)
+            else:
+                named = {key: named[key] for key in named.keys() & {"silent", "store_history"}}
+                with names.watching(source, orders["role"]):
+                    reply = await super().do_execute(source, *more, **named)
+                result = self._last_error() if reply.get("status") == "error" else None
         touched += guard.restore()
         self._guard, self._names, (sys.stdout, sys.stderr) = guard, names, streams
         found = bounded(asdict(result)) if result else None

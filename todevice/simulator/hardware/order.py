@@ -142,7 +142,7 @@ def conflicts(
     storage: torch.UntypedStorage, region: Region, queue: Queue | None, writes: bool
 ) -> Iterator[tuple[Access, bool]]:
     """The earlier accesses that this one would race with, and whether each is a write."""
-    for (_, wrote, where), access in list(storage.__dict__.get("_accesses", {}).items()):
+    for (_queue, wrote, where), access in list(storage.__dict__.get("_accesses", {}).items()):
         if (writes or wrote) and not comes_after(queue, access) and _overlap(region, where):
             yield access, wrote
 

@@ -56,9 +56,7 @@ def _build(torch: TorchFacts) -> str:
     if not torch.version:
         return _("not installed") if torch.missing else _("cannot be imported")
     if torch.cuda or torch.hip:
-        platform = (
-            f"CUDA {torch.cuda}" if torch.cuda else f"ROCm {torch.hip}"
-        )
+        platform = f"CUDA {torch.cuda}" if torch.cuda else f"ROCm {torch.hip}"
         return _("{version}, built for {platform}", version=torch.version, platform=platform)
     if torch.mps_built:
         return _("{version}, built for {platform}", version=torch.version, platform="mps")

@@ -194,11 +194,7 @@ def _html_line(where: str, code: str) -> str:
         f" <code>{html.escape(code)}</code>" if code else ""
     )
     style = "padding:4px;text-align:left;word-break:break-word"
-    return (
-        f'<tr><td colspan="5" style="{style}">{content}</td></tr>'
-        if where
-        else ""
-    )
+    return f'<tr><td colspan="5" style="{style}">{content}</td></tr>' if where else ""
 
 
 def _html_row(figures: list[str], tag: str) -> str:
