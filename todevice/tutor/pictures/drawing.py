@@ -96,8 +96,8 @@ def text(
 def wrapped(words: str, most: int = COLUMNS) -> list[str]:
     """`words` as lines that fit the narrowest picture, even if some characters are double-width."""
     words = printable(words)
-    lines = wrap_wide(words, most) if columns(words) > len(words) else textwrap.wrap(words, most)
-    return [shorten(each, most) for each in lines]
+    lines = wrap_wide(words, most) if columns(words) > len(words) else [words]
+    return [shorten(part, most) for each in lines for part in textwrap.wrap(each, most)]
 
 
 def paragraph(
