@@ -64,6 +64,15 @@ def remembered(folder: Path) -> str:
     return ENGLISH
 
 
+def usual(root: Path, folder: Path) -> str:
+    """The environment's, the student's last choice, or that of the instructor's zip."""
+    if os.getenv(VARIABLE):
+        return current()
+    folder = folder.absolute()
+    has_chosen = any((each / CHOICE_FILE).is_file() for each in (folder, *folder.parents))
+    return remembered(folder if has_chosen else root)
+
+
 @functools.cache
 def _remembered_at_start() -> str:
     try:

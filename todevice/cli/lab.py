@@ -59,7 +59,7 @@ def main(arguments: argparse.Namespace) -> int:
     root = layout.find_root(layout.RELEASE)
     folder = arguments.folder or layout.default_work(root)
     folder = folder.resolve()
-    chosen = arguments.lang or _usual_language(root, folder)
+    chosen = arguments.lang or language.usual(root, folder)
     with language.speaking(chosen):
         _bring_up_to_date(root, folder, chosen)
         if arguments.lang or chosen != language.remembered(folder):
@@ -84,14 +84,6 @@ def main(arguments: argparse.Namespace) -> int:
     options = [f"{name}={value}" for name, value in defaults.items() if name not in given]
     command = [sys.executable, "-m", "jupyterlab", *options, *arguments.passed_on]
     return _hand_over(command, folder, chosen)
-
-
-def _usual_language(root: Path, folder: Path) -> str:
-    """The environment's, the student's last choice, or that of the instructor's zip."""
-    if os.getenv(language.VARIABLE):
-        return language.current()
-    has_chosen = any((each / language.CHOICE_FILE).is_file() for each in (folder, *folder.parents))
-    return language.remembered(folder if has_chosen else root)
 
 
 def _bring_up_to_date(root: Path, folder: Path, chosen: str) -> None:

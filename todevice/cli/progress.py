@@ -4,6 +4,7 @@ exercise. Your files are not changed."""
 import argparse
 from pathlib import Path
 
+from todevice import language
 from todevice.cli import common
 from todevice.course import layout
 from todevice.engine.verdict import Limits
@@ -41,8 +42,9 @@ def main(arguments: argparse.Namespace) -> int:
     width = max(map(len, progress.lessons_of(root, folder)))
     for_notebook = max(Limits.notebook_seconds, 10 * arguments.timeout)
     found = []
-    for standing in progress.standings(root, folder, Limits(arguments.timeout, for_notebook)):
-        print(report.line(standing, width), flush=True)
-        found.append(standing)
-    print(f"\n{report.closing(found)}")
+    with language.speaking(language.usual(root, folder)):
+        for standing in progress.standings(root, folder, Limits(arguments.timeout, for_notebook)):
+            print(report.line(standing, width), flush=True)
+            found.append(standing)
+        print(f"\n{report.closing(found)}")
     return 0

@@ -192,6 +192,7 @@ def _run(notebook: NotebookNode, folder: str) -> str | None:
     )
     # The second variable picks this environment's `python3` kernel over one in the home folder.
     environment = os.environ | {"TODEVICE_BACKEND": "simulated", "JUPYTER_PREFER_ENV_PATH": "1"}
+    environment["TODEVICE_LANG"] = "en"  # whatever its author reads
     try:
         client.execute(cwd=folder, env=environment)
     except CellExecutionError as error:

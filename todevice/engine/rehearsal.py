@@ -16,6 +16,7 @@ from todevice.course.template import Template
 from todevice.engine.judging import Engine
 from todevice.engine.processes.forked import sandbox_faults
 from todevice.engine.verdict import EngineError, Verdict
+from todevice.language import ENGLISH, speaking
 
 _SYSTEM_FOLDERS = ("dev", "etc", "proc", "sys")
 _HOW_GRADING_DIFFERS = (
@@ -41,7 +42,8 @@ def problems(lesson: layout.Lesson, solution: NotebookNode) -> list[str]:
         return [f"the grader would refuse the solution, which {error}"]
     except EngineError as error:
         return [f"the solution could not be graded: {error}"]
-    return [*_failures(source, verdict)][:1]  # the rest mostly follow from it
+    with speaking(ENGLISH):
+        return [*_failures(source, verdict)][:1]  # the rest mostly follow from it
 
 
 def _failures(source: NotebookNode, verdict: Verdict) -> Iterator[str]:

@@ -201,6 +201,7 @@ def _html_row(figures: list[str], tag: str) -> str:
     cells = []
     for at, cell in enumerate(figures, 2):
         style = "right;white-space:nowrap" if at in _NUMERIC else "left"
+        style += ";word-break:keep-all" if columns(cell) > len(cell) else ""
         content = html.escape(cell.replace("->", "→"))  # a line could break inside `->`
         cells.append(f'<{tag} style="padding:4px;text-align:{style}">{content}</{tag}>')
     return f"<tr>{''.join(cells)}</tr>" if any(figures) else ""
