@@ -117,7 +117,9 @@ def conda_names() -> list[str]:
 def install_with_conda(conda: str) -> bool:
     remove_venv()
     # `env create` would also ask the user's own channels, and Miniconda's stops at its terms.
-    create = [conda, "create", "--prefix", str(VENV), "--override-channels", "-c", "conda-forge"]
+    # A mirror needs a variable of ours: micromamba does not apply `channel_alias` to conda-forge.
+    channel = os.getenv("TODEVICE_CONDA_CHANNEL") or "conda-forge"
+    create = [conda, "create", "--prefix", str(VENV), "--override-channels", "-c", channel]
     listed = (ROOT / "environment.yml").read_text(encoding="utf-8").partition("dependencies:")[2]
     with tempfile.TemporaryDirectory() as folder:
         packages = Path(folder, "packages.txt")  # as arguments, Windows would read `>` as a shell

@@ -101,6 +101,16 @@ def test_it_holds_no_answer(made, kind):
     assert [block for block in secrets if block in everything] == []
 
 
+@pytest.mark.parametrize("kind", ["sdist", "wheel", "bundle"])
+def test_it_holds_nothing_of_a_secret_catalogue(made, kind):
+    shipped = b"\n".join(content for name, content in made[kind].items() if name.endswith(".po"))
+    assert b"Further reading" in shipped
+    secret = "\n".join(path.read_text("utf-8") for path in ROOT.glob("solutions/locale/*/*.po"))
+    reasons = re.findall(r"#\. the reason why .*\n(msgid .{40,})", secret)
+    assert len(reasons) > 50
+    assert [each for each in reasons if each.encode() in shipped] == []
+
+
 def test_the_bundle_tells_the_truth_about_no_prediction(made):
     given = "\n".join(text_of(lesson.release.read_bytes()) for lesson in LESSONS)
     encoded = re.findall(r'check\.reveal\("\w+", "(.+)"\)', given)

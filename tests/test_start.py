@@ -54,6 +54,12 @@ def test_conda_is_preferred_and_installs_once(start, tool):
     assert installs(start) == []
 
 
+def test_a_mirror_takes_the_place_of_conda_forge(start, monkeypatch):
+    start.tools = ["conda"]
+    monkeypatch.setenv("TODEVICE_CONDA_CHANNEL", "file:///mirror/forge")
+    assert "--override-channels -c file:///mirror/forge --yes" in installs(start)[0]
+
+
 @pytest.mark.parametrize("tools", [[], ["conda"]])
 def test_pip_serves_when_conda_is_missing_or_fails(start, tools):
     start.tools, start.failing = tools, "create"

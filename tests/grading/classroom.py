@@ -30,6 +30,9 @@ class Classroom:
     def __post_init__(self):
         self.inbox, self.out = self.root / "handed in", self.root / "graded é #1"
         self.lesson = toy.make_lesson(self.root / "course")
+        self.rebuild()
+
+    def rebuild(self):
         self._versions = {LESSON: build.generate(self.lesson)}
 
     def add_lesson(self, name):
