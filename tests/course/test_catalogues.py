@@ -17,6 +17,7 @@ from todevice.course.template import Template
 from todevice.course.translation import passages, translating
 from todevice.engine.rebuilding import rebuild
 from todevice.language import Translations, catalogue
+from todevice.tutor.checks import truths
 
 LESSONS = layout.select_lessons(ROOT, appendices=True)
 PATHS = [*ROOT.glob("todevice/locale/zh/*.po"), *ROOT.glob("solutions/locale/zh/*.po")]
@@ -72,6 +73,15 @@ def releases():
     return {lesson.name: files.read_notebook(lesson.release) for lesson in LESSONS}
 
 
+def stripped(notebook):
+    """As some editors save it."""
+    bare = [
+        {"cell_type": cell.cell_type, "source": cell.source.replace("\n", "\r\n")}
+        for cell in notebook.cells
+    ]
+    return json.dumps({"cells": bare}).encode()
+
+
 def test_each_lesson_in_chinese_is_the_same_lesson(releases):
     lessons = Catalogue(releases)
     for name, release in releases.items():
@@ -83,15 +93,23 @@ def test_each_lesson_in_chinese_is_the_same_lesson(releases):
             )
         assert files.is_untouched(files.parse_notebook(files.encode_notebook(chinese), ROOT))
 
-        for cell in chinese.cells:  # as some editors save it
-            cell.update(id="", metadata={}, source=cell.source.replace("\n", " \r\n"))
-        handed, _ = reading.read(json.dumps(chinese | {"metadata": {}}).encode())
+        handed, _ = reading.read(stripped(chinese))
         assert lessons.recognise(handed, "x.ipynb") == Recognised(name, is_clear=True)
-        assert lessons.count_answers(handed, name) == 0
+        assert files.digest(handed) == files.digest(reading.read(stripped(release))[0])
         rebuilt = rebuild(handed, Template.of_release(release))
-        added = [cell.source for cell in rebuilt.notebook.cells if cells.is_added(cell)]
         assert (rebuilt.repairs, rebuilt.notes) == ([], [])
-        assert [text for text in added if not text.isascii()] == []
+        assert rebuilt.is_blank and not any(map(cells.is_added, rebuilt.notebook.cells))
+
+
+def test_a_reveal_cell_holds_the_translated_reasons(releases):
+    seen = 0
+    for name, release in releases.items():
+        known = translating.secret_catalogue(ROOT, name, "zh").entries
+        for cell in filter(cells.is_reveal, release.cells):
+            for truth in truths.decode(cell.source.split('"')[-2]):
+                assert truth.translations.get("zh") == known.get(truth.reason)
+                seen += bool(truth.translations)
+    assert seen > 20
 
 
 @pytest.mark.parametrize("page", manual.PAGES)

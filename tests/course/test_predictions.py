@@ -95,7 +95,7 @@ def test_the_cell_is_folded_below_the_check_and_cannot_be_read_at_a_glance(predi
 
 
 def test_what_a_stored_notebook_holds_can_still_be_read():
-    assert truths.decode("W1siYSIsICIxIiwgIldoeS4iXV0=") == [("a", "1", "Why.")]
+    assert truths.decode("W1siYSIsICIxIiwgIldoeS4iXV0=") == [("a", "1", "Why.", {})]
 
 
 def test_no_release_to_a_class_holds_it(predicting, tmp_path):

@@ -29,6 +29,8 @@ from todevice.course.config import configure
 from todevice.course.layout import CourseError, Lesson
 from todevice.course.lint import find_mistakes, missing_reasons
 from todevice.course.materials import Materials
+from todevice.course.translation.translating import secret_catalogue
+from todevice.language import LANGUAGES
 
 _CELL_TIMEOUT_S = 1800
 _NOTE = "Note from To Device"
@@ -64,7 +66,8 @@ def for_self_study(lesson: Lesson, release: NotebookNode) -> NotebookNode:
     source = files.read_notebook(lesson.source)
     if mistakes := missing_reasons(source):
         raise _in_source(lesson, mistakes)
-    return predictions.with_reveals(release, source)
+    reasons = {each: secret_catalogue(lesson.root, lesson.name, each) for each in LANGUAGES}
+    return predictions.with_reveals(release, source, reasons)
 
 
 def build(lesson: Lesson, rehearse: Rehearsal | None = None) -> None:

@@ -9,7 +9,7 @@ That cell is added after nbgrader's pipeline, so no release to a class can hold 
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from copy import deepcopy
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 
 from todevice.course import cells
+from todevice.language import Translations
 from todevice.tutor.checks.truths import Truth, encode
 
 _REVEAL = """\
@@ -32,8 +33,13 @@ class _Assignment(NamedTuple):
     lines: range  # the indices of all of that
 
 
-def with_reveals(release: NotebookNode, source: NotebookNode) -> NotebookNode:
-    """The release for someone who works alone: a folded cell follows each prediction's check."""
+def with_reveals(
+    release: NotebookNode, source: NotebookNode, reasons: Mapping[str, Translations]
+) -> NotebookNode:
+    """The release for someone who works alone: a folded cell follows each prediction's check.
+
+    The cell also holds the `reasons` in each language, since no student has their catalogues.
+    """
     answers = {cells.grade_id(cell): cell for cell in source.cells if cells.is_answer(cell)}
     alone = deepcopy(release)
     for at, cell in reversed(list(enumerate(release.cells))):
@@ -41,11 +47,17 @@ def with_reveals(release: NotebookNode, source: NotebookNode) -> NotebookNode:
             name = cells.exercise(cell)
             answer = answers.pop(name, None)  # so only its last check is followed
             if answer and (found := truths(answer.source)):
+                found = [_translated(truth, reasons) for truth in found]
                 reveal = new_code_cell(_REVEAL.format(name=name, encoded=encode(found)))
                 reveal.id = f"{name[:57]}-reveal"  # an id has at most 64 characters
                 reveal.metadata = {"editable": False, "jupyter": {"source_hidden": True}}
                 alone.cells.insert(at + 1, reveal)
     return alone
+
+
+def _translated(truth: Truth, reasons: Mapping[str, Translations]) -> Truth:
+    texts = {language: known.entries.get(truth.reason) for language, known in reasons.items()}
+    return truth._replace(translations={language: text for language, text in texts.items() if text})
 
 
 def truths(answer: str) -> list[Truth]:

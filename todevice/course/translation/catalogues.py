@@ -90,7 +90,7 @@ def _in_lesson(lesson: Lesson) -> tuple[list[Original], list[Original]]:
             public += [Original(*each) for each in strings.in_check(visible, values)]
             secret += [Original(*each) for each in strings.in_check(cell.source, values)]
         elif cells.grade_id(cell) in predicted:
-            for name, value, reason in predictions.truths(cell.source):
+            for name, value, reason, _ in predictions.truths(cell.source):
                 secret.append(Original(reason, f"the reason why {name} is {value}"))
     known = {entry.text for entry in public if not entry.context}
     return public, [entry for entry in secret if entry.text not in known]
