@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from todevice.language import N_
 from todevice.simulator.hardware.call import thread
 from todevice.simulator.hardware.clock import Activity
 from todevice.simulator.hardware.machine import running_machine
@@ -33,14 +34,14 @@ _BURST, _LONG_BURST, _FEWEST_BURSTS = 16, 256, 3
 _MOST_KERNELS = 2  # between the copies of a burst
 
 _SAME = (
-    "This line uploads the same data again and again.",
-    "{count:,} copies of {size} each, which take {time} in all.",
-    "Put the tensor on the GPU once, before the loop. In a model, use `register_buffer`.",
+    N_("This line uploads the same data again and again."),
+    N_("{count} copies of {size} each, which take {time} in all."),
+    N_("Put the tensor on the GPU once, before the loop. In a model, use `register_buffer`."),
 )
 _MANY = (
-    "This line makes many tiny copies, up to {burst:,} in a row.",
-    "{count:,} copies of {size} each, which take {time} in all.",
-    "Join the pieces first, as with `torch.stack`, and copy them as one tensor.",
+    N_("This line makes many tiny copies, up to {burst} in a row."),
+    N_("{count} copies of {size} each, which take {time} in all."),
+    N_("Join the pieces first, as with `torch.stack`, and copy them as one tensor."),
 )
 
 
@@ -114,8 +115,8 @@ class RepeatedCopies:
                 source.line_of(stack),
                 *sentences,
                 weight=own.seconds,
-                count=own.count,
-                burst=own.longest_burst,
+                count=f"{own.count:,}",
+                burst=f"{own.longest_burst:,}",
                 size=size_text(own.nbytes / own.count),
                 time=time_text(own.seconds),
             )

@@ -7,6 +7,7 @@ import copy
 from collections import Counter, deque
 from typing import Any, NamedTuple
 
+from todevice.language import N_, _
 from todevice.simulator.lines import Line
 from todevice.tracing.recording import Lane, Modelled, Recording, Span, Traffic
 from todevice.tutor.pictures.drawing import Picture
@@ -14,7 +15,7 @@ from todevice.tutor.pictures.trace import draw_timeline
 
 _SHOWN = 3
 _LAST = 7  # past the warm-up, and before a long recording merges its spans
-_TITLE = "Steps {first} to {last} (modelled, not measured)"
+_TITLE = N_("Steps {first} to {last} (modelled, not measured)")
 
 
 class _StepEnd(NamedTuple):
@@ -91,5 +92,5 @@ class EarlySteps:
         whole, ends = self._recording, self._ends
         if len(ends) < 3 or ends[0].computing == ends[-1].computing:
             return draw_timeline(whole)
-        title = _TITLE.format(first=ends[0].step + 1, last=ends[-1].step)
+        title = _(_TITLE, first=ends[0].step + 1, last=ends[-1].step)
         return draw_timeline(self._excerpt or _Excerpt(whole, ends[0], ends[-1]), title)

@@ -12,6 +12,7 @@ from typing import Any
 
 from torch import nn
 
+from todevice.language import N_
 from todevice.tutor.audit import source
 from todevice.tutor.audit.report import Finding
 from todevice.tutor.audit.source import Stack
@@ -20,9 +21,12 @@ from todevice.tutor.words import size_text
 
 _LEAST_BYTES = 64 * 1024  # of a graph that is built only once
 _SENTENCES = (
-    "This call builds an autograd graph that no backward pass uses.",
-    "Each call holds {size} of GPU memory for as long as its result lives.",
-    "Put the evaluation inside `with torch.no_grad():`. `model.eval()` does not turn autograd off.",
+    N_("This call builds an autograd graph that no backward pass uses."),
+    N_("Each call holds {size} of GPU memory for as long as its result lives."),
+    N_(
+        "Put the evaluation inside `with torch.no_grad():`. `model.eval()` does not turn autograd "
+        "off."
+    ),
 )
 
 

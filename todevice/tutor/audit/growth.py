@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from todevice.language import N_
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.hardware.residence import gpu_of
 from todevice.simulator.lines import Line
@@ -29,14 +30,16 @@ _FEWEST_RISES, _FEWEST_WITHOUT_HOLDER = 3, 8
 _LOOKS = (1, 2, 7, 8)  # the rises after which the variables are compared
 _ADDS = {"append", "appendleft", "extend", "add", "insert", "setdefault", "update"}
 
-_GRAPHS = "`{holder}` keeps the autograd graph of every step."
-_SOME_GRAPHS = "The autograd graph of every step is kept."
-_TENSORS = "`{holder}` holds more GPU memory after every step."
-_SOME_TENSORS = "More GPU memory is in use after every step."
-_FILLS = "{size} more in each step, which fills the GPU in about {steps:,} steps."
-_FILLS_THE_HOST = "One more graph in the computer's main memory in each step: {kept:,} in this run."
-_DETACH = "Store the value without its graph, as in `loss.detach()`."
-_OFFLOAD = "Keep only what you need, such as a sum, or move each result away with `.cpu()`."
+_GRAPHS = N_("`{holder}` keeps the autograd graph of every step.")
+_SOME_GRAPHS = N_("The autograd graph of every step is kept.")
+_TENSORS = N_("`{holder}` holds more GPU memory after every step.")
+_SOME_TENSORS = N_("More GPU memory is in use after every step.")
+_FILLS = N_("{size} more in each step, which fills the GPU in about {steps} steps.")
+_FILLS_THE_HOST = N_(
+    "One more graph in the computer's main memory in each step: {kept} in this run."
+)
+_DETACH = N_("Store the value without its graph, as in `loss.detach()`.")
+_OFFLOAD = N_("Keep only what you need, such as a sum, or move each result away with `.cpu()`.")
 
 
 class _Marker:
@@ -117,6 +120,7 @@ class GrowingMemory:
                 continue
             each = own.risen_bytes / own.rises
             fills = each >= _LEAST_BYTES and own.nbytes >= 0.8 * own.risen_bytes
+            steps = int(float(f"{max(self._capacity - own.level.nbytes, 0) / (each or 1):.2g}"))
             yield source.finding(
                 "growing-memory",
                 own.line or source.line_of(loop.stack),
@@ -124,8 +128,8 @@ class GrowingMemory:
                 weight=each,
                 holder="".join(own.holder),
                 size=size_text(each),
-                steps=int(float(f"{max(self._capacity - own.level.nbytes, 0) / (each or 1):.2g}")),
-                kept=own.most_graphs,
+                steps=f"{steps:,}",
+                kept=f"{own.most_graphs:,}",
             )
 
 

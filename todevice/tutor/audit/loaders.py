@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from todevice.language import N_
 from todevice.simulator.hardware.machine import running_machine
 from todevice.simulator.lines import Line
 from todevice.tutor.audit import source
@@ -16,11 +17,13 @@ _LEAST_SECONDS = 2e-3  # for a batch
 _LEAST_SAMPLE_SECONDS = 50e-6  # below this the data is in memory, and workers would not help
 _FEWEST_BATCHES = 3
 
-_IDLES = "The GPU idles while this loader prepares the next batch."
-_COST = "{share:.0%} of the time, or {time} for each batch."
-_ADD_WORKERS = "Load in parallel, with `num_workers=4` or more and `persistent_workers=True`."
-_MORE_WORKERS = "Raise `num_workers` from {workers}, or do less work for each sample."
-_LESS_WORK = "Do less work for each sample: prepare the data once, or transform batches on the GPU."
+_IDLES = N_("The GPU idles while this loader prepares the next batch.")
+_COST = N_("{share} of the time, or {time} for each batch.")
+_ADD_WORKERS = N_("Load in parallel, with `num_workers=4` or more and `persistent_workers=True`.")
+_MORE_WORKERS = N_("Raise `num_workers` from {workers}, or do less work for each sample.")
+_LESS_WORK = N_(
+    "Do less work for each sample: prepare the data once, or transform batches on the GPU."
+)
 
 
 @dataclass
@@ -76,7 +79,7 @@ class SlowLoaders:
                 "starved-gpu",
                 line,
                 *(_IDLES, _COST, change if own.workers else _ADD_WORKERS),
-                share=spent["loading"] / spent.total(),
+                share=f"{spent['loading'] / spent.total():.0%}",
                 time=time_text(own.seconds / own.batches),
                 workers=own.workers,
             )

@@ -4,9 +4,10 @@ import html
 import re
 from xml.etree import ElementTree
 
+from todevice.language import ENGLISH, _, current
 from todevice.tutor.audit.report import AuditReport, Finding
 from todevice.tutor.pictures.drawing import Picture
-from todevice.tutor.words import printable
+from todevice.tutor.words import location, printable
 
 # Every page starts so, which tells an earlier report from a file that must not be replaced.
 START = '<!DOCTYPE html>\n<html lang="en">\n<meta name="generator" content="todevice audit">\n'
@@ -48,7 +49,7 @@ figure { margin: 0; overflow-x: auto; }
 
 def render(report: AuditReport, title: str) -> str:
     """`title` names the program."""
-    heading = f"Audit of {title}"
+    heading = _("Audit of {title}", title=title)
     body = [
         _tag("h1", _text(heading)),
         _tag("p", report.verdict(), style="verdict bad" if report.exit_status else "verdict good"),
@@ -56,11 +57,11 @@ def render(report: AuditReport, title: str) -> str:
         *(_tag("p", _prose(each), style="quiet") for each in report.caveats()),
     ]
     if report.findings:
-        body += [_tag("h2", "Findings, worst first"), *map(_finding, report.findings)]
-    for name, words in (("timeline", "Where the time goes"), ("memory", "GPU memory")):
+        body += [_tag("h2", _("Findings, worst first")), *map(_finding, report.findings)]
+    for name, words in (("timeline", _("Where the time goes")), ("memory", _("GPU memory"))):
         if name in report.pictures:
             body += [_tag("h2", words), _figure(report.pictures[name])]
-    caution = "The program ran on a simulated machine. Its times are modelled, not measured."
+    caution = _("The program ran on a simulated machine. Its times are modelled, not measured.")
     head = [
         '<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
@@ -68,15 +69,17 @@ def render(report: AuditReport, title: str) -> str:
         _tag("style", _STYLE),
     ]
     main = _tag("main", *body, _tag("p", caution, style="quiet"))
+    if current() != ENGLISH:  # not in START, by which a report of any language is known
+        main = main.replace("<main>", f'<main lang="{current()}">', 1)
     return START + "\n".join([*head, main, "</html>\n"])
 
 
 def _finding(finding: Finding) -> str:
-    facts = {"Cost": finding.cost, "Change": finding.change, "Lesson": finding.lesson}
+    facts = {_("Cost"): finding.cost, _("Change"): finding.change, _("Lesson"): finding.lesson}
     return _tag(
         "article",
         _tag("h3", _text(finding.rule), style="bad"),
-        _tag("div", _text(f"{finding.source}, line {finding.line}"), style="quiet"),
+        _tag("div", _text(location(finding.source, finding.line)), style="quiet"),
         _tag("pre", _text(finding.code)) if finding.code else "",
         _tag("p", _prose(finding.message)),
         _tag("dl", *(_tag("dt", k) + _tag("dd", _prose(v)) for k, v in facts.items() if v)),

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
+from todevice.language import _, ngettext
 from todevice.simulator.lines import cell_file
 from todevice.tutor.words import limit_text, size_text, time_text
 
@@ -77,52 +78,68 @@ class AuditReport:
     def opening(self) -> list[str]:
         """The sentences that come before the findings."""
         lines = [
-            "Peak GPU memory: {peak} of the {card}'s {memory} ({share:.0%}).".format(  # noqa: UP032
+            _(
+                "Peak GPU memory: {peak} of the {card}'s {memory} ({share}).",
                 peak=size_text(self.peak_memory),
                 card=self.card,
                 memory=size_text(self.card_memory),
-                share=self.peak_memory / self.card_memory,
+                share=f"{self.peak_memory / self.card_memory:.0%}",
             )
         ]
         if not self.time:
             return lines
         if self.step_time is None:
-            lines.append(f"The program takes {time_text(self.time)} (modelled).")
+            lines.append(_("The program takes {time} (modelled).", time=time_text(self.time)))
         else:
             time = time_text(self.step_time)
-            lines.append(f"A step takes {time} (modelled, from {self.steps:,} steps).")
-        return [*lines, f"{limit_text(self.limit)}."] if self.limit else lines
+            lines.append(
+                _(
+                    "A step takes {time} (modelled, from {steps} steps).",
+                    time=time,
+                    steps=f"{self.steps:,}",
+                )
+            )
+        return [*lines, _("{sentence}.", sentence=limit_text(self.limit))] if self.limit else lines
 
     def verdict(self) -> str:
         """The sentence that sums it up."""
         if self.failed:
-            return "The program failed. This report covers only what ran before that."
+            return _("The program failed. This report covers only what ran before that.")
         if self.lost_processes:
-            return (
-                "The audit is incomplete. Processes that were killed or outlived the program, "
-                f"and so left no report: {self.lost_processes:,}."
+            return _(
+                "The audit is incomplete. Processes that were killed or outlived the program, and "
+                "so left no report: {lost_processes}.",
+                lost_processes=f"{self.lost_processes:,}",
             )
-        if len(self.findings) > 1:
-            return f"{len(self.findings):,} findings."
-        return "1 finding." if self.findings else "No findings."
+        if self.findings:
+            return ngettext("{n} finding.", "{n} findings.", len(self.findings))
+        return _("No findings.")
 
     def caveats(self) -> list[str]:
         """What the verdict does not cover."""
         caveats = self.remarks.copy()
         if not (self.failed or self.lost_processes):
             if not (self.steps or self.peak_memory):
-                caveats.append("The audit saw no training, and nothing on a GPU.")
+                caveats.append(_("The audit saw no training, and nothing on a GPU."))
             elif 0 < self.steps < 5:
-                caveats.append("Some rules need five steps or more, and this run took fewer.")
+                caveats.append(_("Some rules need five steps or more, and this run took fewer."))
         if self.stopped:
-            caveats.append(f"`--steps` stopped the program at step {self.steps:,}.")
+            caveats.append(
+                _("`--steps` stopped the program at step {steps}.", steps=f"{self.steps:,}")
+            )
         if self.processes > 1:
             caveats.append(
-                f"This covers {self.processes:,} processes. A step is the slowest one's."
+                _(
+                    "This covers {processes} processes. A step is the slowest one's.",
+                    processes=f"{self.processes:,}",
+                )
             )
         if self.ignored:
             caveats.append(
-                f"Findings that a `# todevice: ignore` comment silenced: {self.ignored:,}."
+                _(
+                    "Findings that a `# todevice: ignore` comment silenced: {ignored}.",
+                    ignored=f"{self.ignored:,}",
+                )
             )
         return caveats
 

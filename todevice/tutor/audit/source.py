@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import torch
 
+from todevice.language import _
 from todevice.simulator.lines import UNKNOWN, Line, is_library, line_at, split_cell
 from todevice.tutor.audit.report import LESSONS, Finding
 
@@ -123,7 +124,7 @@ def line_in(file: str, node: Any) -> Line:
 
 def finding(rule: str, line: Line, *sentences: str, weight: float = 0, **values: object) -> Finding:
     """The sentences are the message, the cost and the change, with `values` to fill them."""
-    message, cost, change = (sentence.format(**values) for sentence in sentences)
+    message, cost, change = (_(sentence, **values) for sentence in sentences)
     file, cell = split_cell(line.file)
     return Finding(
         rule, file, line.number, line.code, message, cost, change, LESSONS[rule], weight, cell

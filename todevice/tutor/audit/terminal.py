@@ -4,8 +4,9 @@ import os
 import sys
 from pathlib import Path
 
+from todevice.language import _
 from todevice.tutor.audit.report import AuditReport, Finding
-from todevice.tutor.words import printable, shorten, wrap
+from todevice.tutor.words import aligned, printable, shorten, wrap
 
 _MOST_SHOWN = 3  # of one rule's findings, in full
 
@@ -18,7 +19,7 @@ def show(report: AuditReport) -> None:
 
 
 def render(report: AuditReport) -> str:
-    lines = ["Audit from To Device"]
+    lines = [_("Audit from To Device")]
     lines += [line for sentence in report.opening() for line in wrap(sentence, "  ")]
     for at, finding in enumerate(report.findings):
         is_brief = at >= _MOST_SHOWN and report.findings[at - _MOST_SHOWN].rule == finding.rule
@@ -39,8 +40,10 @@ def _what_and_where(finding: Finding) -> list[str]:
 
 
 def _advice(finding: Finding) -> list[str]:
+    labels = aligned([_("Cost:"), _("Change:"), _("Lesson:")])
+    texts = finding.cost, finding.change, finding.lesson
     return [
-        *wrap(finding.cost, "  Cost:   "),
-        *wrap(finding.change, "  Change: "),
-        *wrap(finding.lesson, "  Lesson: "),
+        line
+        for label, text in zip(labels, texts, strict=True)
+        for line in wrap(text, f"  {label} ")
     ]

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from todevice.language import N_
 from todevice.simulator.hardware.clock import Activity
 from todevice.simulator.hardware.machine import running_machine
 from todevice.tutor.audit import source
@@ -36,16 +37,23 @@ _PASSES_ON = (
 _TIMERS = re.compile(r"time|perf_counter|monotonic|now\b|clock", re.IGNORECASE)
 
 _READS = (
-    "The CPU waits for the GPU in every step, for a value that is only added up, stored or logged.",
-    "Read it only now and then, such as every 50 steps. Until then keep it on the GPU, as in "
-    "`total += loss.detach()`.",
+    N_(
+        "The CPU waits for the GPU in every step, for a value that is only added up, stored or "
+        "logged."
+    ),
+    N_(
+        "Read it only now and then, such as every 50 steps. Until then keep it on the GPU, as in "
+        "`total += loss.detach()`."
+    ),
 )
 _SYNCHRONIZES = (
-    "The CPU waits for the GPU in every step, though nothing is timed or read here.",
-    "Remove this call. PyTorch waits by itself wherever a value is needed.",
+    N_("The CPU waits for the GPU in every step, though nothing is timed or read here."),
+    N_("Remove this call. PyTorch waits by itself wherever a value is needed."),
 )
-_LONG = "For {time} of a step's {step}, the CPU cannot prepare the next one."
-_SHORT = "Little as yet: {time} of a step's {step}. It grows once the GPU has more work to finish."
+_LONG = N_("For {time} of a step's {step}, the CPU cannot prepare the next one.")
+_SHORT = N_(
+    "Little as yet: {time} of a step's {step}. It grows once the GPU has more work to finish."
+)
 
 
 @dataclass

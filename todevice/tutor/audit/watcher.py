@@ -20,6 +20,7 @@ from torch.optim.optimizer import (
 )
 from torch.utils.data import dataloader
 
+from todevice.language import N_, _
 from todevice.simulator.hardware.clock import Activity, Clock
 from todevice.simulator.hardware.machine import Machine, running_machine
 from todevice.simulator.hardware.order import Order, Race
@@ -39,17 +40,20 @@ from todevice.tutor.audit.variables import is_plain
 from todevice.tutor.audit.waits import NeedlessWaits
 from todevice.tutor.audit.weights import Weights
 from todevice.tutor.pictures.trace import Trace
+from todevice.tutor.words import listed
 
 _RACE = (
-    "{problem} The other use is in {file}, line {number}: `{code}`",
-    "On a real GPU this can give wrong numbers, with no error.",
-    "Add {cure}",
+    N_("{problem} The other use is in {file}, line {number}: `{code}`"),
+    N_("On a real GPU this can give wrong numbers, with no error."),
+    N_("Add {cure}"),
 )
-_UNKNOWN_RULE = (
+_UNKNOWN_RULE = N_(
     "The comment in {file}, line {number} names `{rule}`, which is no rule. The rules: {rules}."
 )
-_IN_BLOCK = "Code inside `todevice.simulate()` or a check has its own machine, and is not audited."
-_NEVER_STEPPED = "The program ran backward passes, but its optimizer never took a step."
+_IN_BLOCK = N_(
+    "Code inside `todevice.simulate()` or a check has its own machine, and is not audited."
+)
+_NEVER_STEPPED = N_("The program ran backward passes, but its optimizer never took a step.")
 
 
 class EnoughSteps(SystemExit):
@@ -169,9 +173,9 @@ class Watcher:
         if is_in_block():
             return
         here, other = (race.second, race.first) if race.second.number else (race.first, race.second)
-        values: Any = {"number": other.number, "code": other.code, "problem": race.problem}
-        values["file"] = os.path.basename(other.file)
-        self._races.setdefault(here, source.finding("race", here, *_RACE, cure=race.cure, **values))
+        values: Any = {"number": other.number, "code": other.code, "problem": _(race.problem)}
+        values |= {"file": os.path.basename(other.file), "cure": _(race.cure)}
+        self._races.setdefault(here, source.finding("race", here, *_RACE, **values))
 
     def _new_parameter(self, /, *args: Any, **kwargs: Any) -> Any:
         self._weights.on_parameter((yield), in_forward=self._nesting.models > 0)
@@ -332,9 +336,9 @@ class Watcher:
             pictures={"timeline": self._early_steps.timeline().svg, "memory": trace.memory().svg},
         )
         if self._has_backward and self._has_optimizer and not (steps.count or failed):
-            report.remarks.append(_NEVER_STEPPED)
+            report.remarks.append(_(_NEVER_STEPPED))
         if self._saw_block:
-            report.remarks.append(_IN_BLOCK)
+            report.remarks.append(_(_IN_BLOCK))
         for each in worst_first(each for each in found if each.line):
             rules = source.ignored_rules(each.source, each.line)
             if each.rule in rules:
@@ -342,11 +346,12 @@ class Watcher:
                 continue
             report.findings.append(each)
             report.remarks += [
-                _UNKNOWN_RULE.format(
+                _(
+                    _UNKNOWN_RULE,
                     file=os.path.basename(each.source),
                     number=each.line,
                     rule=rule,
-                    rules=", ".join(LESSONS),
+                    rules=listed(LESSONS),
                 )
                 for rule in sorted(rules - LESSONS.keys())
             ]

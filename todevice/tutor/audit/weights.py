@@ -11,6 +11,7 @@ from typing import Any
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from todevice.language import N_
 from todevice.simulator.hardware.kinds import MPS
 from todevice.simulator.hardware.machine import Machine, running_machine
 from todevice.simulator.hardware.residence import gpu_of, residence_of
@@ -25,39 +26,49 @@ from todevice.tutor.words import size_text, time_text
 _MAKES_A_LAYER = re.compile(r"\bnn\.(?!Parameter)[A-Z]\w*\(")
 _FEWEST_REMAKES = 3
 
-_NEVER_LEARN = "Numbers that never learn: {numbers:,}. Their gradients take {size} for nothing."
+_NEVER_LEARN = N_("Numbers that never learn: {numbers}. Their gradients take {size} for nothing.")
 _LEFT_OUT = (
-    "`{name}` gets gradients, but it is in no optimizer.",
+    N_("`{name}` gets gradients, but it is in no optimizer."),
     _NEVER_LEARN,
-    "Give it to the optimizer, and make that after the model is complete. If it is meant to stay "
-    "as it is, freeze it with `.requires_grad_(False)`.",
+    N_(
+        "Give it to the optimizer, and make that after the model is complete. If it is meant to "
+        "stay "
+        "as it is, freeze it with `.requires_grad_(False)`."
+    ),
 )
 _IN_A_CONTAINER = (
-    "`{name}` is in a plain Python container, so its model does not register it and no optimizer "
-    "has it.",
+    N_(
+        "`{name}` is in a plain Python container, so its model does not register it and no "
+        "optimizer "
+        "has it."
+    ),
     _NEVER_LEARN,
-    "Use `nn.ModuleList` or `nn.ModuleDict` for layers, and `nn.ParameterList` for tensors.",
+    N_("Use `nn.ModuleList` or `nn.ModuleDict` for layers, and `nn.ParameterList` for tensors."),
 )
 _NO_PARAMETER = (
-    "`{name}` gets gradients, but it is a plain tensor, which its model does not register.",
+    N_("`{name}` gets gradients, but it is a plain tensor, which its model does not register."),
     _NEVER_LEARN,
-    "Wrap it in `nn.Parameter(...)`, and let the model's `.to(device)` move it.",
+    N_("Wrap it in `nn.Parameter(...)`, and let the model's `.to(device)` move it."),
 )
 _A_COPY = (
-    "`{name}` is a copy. Its gradients go to the original, which is in no optimizer.",
+    N_("`{name}` is a copy. Its gradients go to the original, which is in no optimizer."),
     _NEVER_LEARN,
-    "Move it first and wrap it last, as in `nn.Parameter(tensor.to(device))`, and see that the "
-    "optimizer has it.",
+    N_(
+        "Move it first and wrap it last, as in `nn.Parameter(tensor.to(device))`, and see that the "
+        "optimizer has it."
+    ),
 )
 _REMADE = (
-    "This layer is made anew in each forward pass, so its model does not register it.",
-    "Its weights are random in every step, and never learn.",
-    "Make it once in `__init__`, as in `self.layer = ...`, and only call it here.",
+    N_("This layer is made anew in each forward pass, so its model does not register it."),
+    N_("Its weights are random in every step, and never learn."),
+    N_("Make it once in `__init__`, as in `self.layer = ...`, and only call it here."),
 )
-_ON_THE_CPU = "This model trains on the CPU, though the machine has a GPU."
-_SLOW = "A step takes {time} on the CPU, and the GPU does none of it."
-_QUICK = "Little as yet: a step takes {time} on the CPU, so a GPU may win only with more work."
-_MOVE = 'Set `device = "{device}"`, then use `model.to(device)`, and `x = x.to(device)` on a batch.'
+_ON_THE_CPU = N_("This model trains on the CPU, though the machine has a GPU.")
+_SLOW = N_("A step takes {time} on the CPU, and the GPU does none of it.")
+_QUICK = N_("Little as yet: a step takes {time} on the CPU, so a GPU may win only with more work.")
+_MOVE = N_(
+    'Set `device = "{device}"`, then use `model.to(device)`, and `x = x.to(device)` on a batch.'
+)
 
 
 @dataclass
@@ -218,7 +229,7 @@ class Weights:
                 *sentences,
                 weight=nbytes,
                 name=_name_for([path for path, _ in group]),
-                numbers=sum(stray.numbers for stray in strays),
+                numbers=f"{sum(stray.numbers for stray in strays):,}",
                 size=size_text(nbytes),
             )
 
