@@ -1,5 +1,10 @@
 """A student changes language, is sent corrections and is graded, with a toy catalogue."""
 
+import json
+import subprocess
+import sys
+import zipfile
+
 import nbformat
 import pytest
 from nbformat.v4 import new_markdown_cell
@@ -8,7 +13,7 @@ from tests.course import toy
 from tests.grading.classroom import LESSON, Classroom, standing
 from todevice import language
 from todevice.cli import main
-from todevice.course import build, files, layout
+from todevice.course import build, bundle, files, layout
 from todevice.course.translation import originals, passages, strings, translating
 from todevice.grading.copying import CourseText
 from todevice.lab import updating
@@ -162,3 +167,23 @@ def test_changed_english_is_listed(lesson, capsys):
     with_task(lesson, TASK.replace("Double it", "Double it!"))
     assert listed("--update") == [f"todevice/locale/zh/{LESSON}.po: outdated: Double it!"]
     assert language.Translations.read([path]).get("Double it!") == "Double it!"
+
+
+def test_a_chinese_zip_opens_in_chinese_and_goes_back(tmp_path):
+    name, course = "05-resnet18", tmp_path / "course"
+    bundle.write(toy.ROOT, [layout.Lesson(toy.ROOT, name)], tmp_path / "zh.zip", "zh")
+    with zipfile.ZipFile(tmp_path / "zh.zip") as archive:
+        archive.extractall(course)
+    assert "](docs-zh/students.md)" in (course / "README.md").read_text("utf-8")
+    script = f"""
+import json, pathlib, sys
+from todevice.cli import main
+def opened(*words):
+    main(["lab", "../mine", "--copy-only", *words])
+    paths = "../mine/{name}/{name}.ipynb", "../mine/docs/students.md"
+    return ["未经中文母语者审校" in pathlib.Path(each).read_text("utf-8") for each in paths]
+print(json.dumps([opened(), opened("--lang", "en"), opened()]))
+"""
+    (course / "try.py").write_text(script, encoding="utf-8")  # so it imports the zip's package
+    said = subprocess.check_output([sys.executable, "try.py"], cwd=course)
+    assert json.loads(said.splitlines()[-1]) == [[True, True], [False, False], [False, False]]

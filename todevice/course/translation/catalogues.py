@@ -81,7 +81,8 @@ def _in_lesson(lesson: Lesson) -> tuple[list[Original], list[Original]]:
     values = {text for c in code if cells.is_answer(c) for text in strings.literals(c.source)}
     checks = [cell for cell in code if cells.is_check(cell)]
     predicted = {cells.exercise(cell) for cell in checks if cells.is_prediction(cell.source)}
-    public, secret = [], []
+    public: list[Original] = []
+    secret: list[Original] = []
     for cell in source.cells:
         if cell.cell_type == "markdown" and not cells.is_answer(cell):
             public += _in_markdown(cells.without_regions(cell.source))

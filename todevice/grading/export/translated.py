@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 from functools import cache, lru_cache
+from typing import Any
 
 from todevice.course import reading
 from todevice.course.translation import translating
@@ -33,7 +34,9 @@ def in_their_language(
 def _found(exercise: ExerciseResult, known: Translations) -> ExerciseResult:
     if not (check := exercise.check):
         return exercise
-    texts = {name: known.match(text) for name in _TEXTS if (text := getattr(check, name))}
+    texts: dict[str, Any] = {
+        name: known.match(text) for name in _TEXTS if (text := getattr(check, name))
+    }
     return replace(exercise, check=replace(check, **texts))
 
 
