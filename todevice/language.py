@@ -21,6 +21,7 @@ CHOICE_FILE = ".todevice-language"  # in a student's folder, for editors that `l
 LOCALE = Path(__file__).parent / "locale"
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _FULL_STOPS = ("。", "？", "！")  # noqa: RUF001
+_MOST_NESTED = 4  # templates, each in a placeholder of the one before
 _NOT_LESSONS = ("messages.", "manual-")
 
 _spoken: ContextVar[str | None] = ContextVar("language", default=None)
@@ -90,7 +91,7 @@ class Translations:
     @classmethod
     def read(cls, paths: Iterable[Path]) -> "Translations":
         """Fuzzy entries are left out, since their English has changed. So are missing files."""
-        entries = {}
+        entries: dict[str, str] = {}
         for path in filter(Path.is_file, paths):
             from babel.messages.pofile import read_po
 
@@ -110,18 +111,26 @@ class Translations:
     def match(self, english: str) -> str:
         """Translate finished text, which may be an entry with its `{placeholders}` filled in.
 
-        Of the entries that fit, the one with the most text of its own wins. What fills a
-        placeholder is translated in turn.
+        What fills a placeholder is translated in turn. Of the entries that fit, the one wins that
+        leaves the least English, and then the one with the most text of its own.
         """
+        return self._match(english, _MOST_NESTED)[0]
+
+    def _match(self, english: str, depth: int) -> tuple[str, int]:
+        """The translation, and how many characters it has left as they were."""
         if english in self.entries:
-            return self.entries[english]
-        for template, pieces in self._templates:
+            return self.entries[english], 0
+        best = english, len(english)
+        for template, pieces in self._templates if depth else ():
             values = all(piece in english for piece in pieces) and _pattern(template).match(english)
             if values:
-                names = PLACEHOLDER.findall(template)
-                filling = dict(zip(names, map(self.match, values.groups()), strict=True))
-                return _fill(self.entries[template], filling)
-        return english
+                texts, left = zip(
+                    *(self._match(v, depth - 1) for v in values.groups()), strict=True
+                )
+                if sum(left) < best[1]:
+                    filling = dict(zip(PLACEHOLDER.findall(template), texts, strict=True))
+                    best = _fill(self.entries[template], filling), sum(left)
+        return best
 
     @functools.cached_property
     def _templates(self) -> list[tuple[str, list[str]]]:

@@ -92,10 +92,15 @@ def test_finished_text_finds_its_most_specific_template():
             "{what} is wrong.": "{what} 不对。",
             "The loss of {model} is wrong.": "{model} 的损失不对。",
             "the result": "结果",
+            "the result for {numbers}": "输入为 {numbers} 时的结果",
+            "the result {case}": "结果（{case}）",
+            "for a table on {place}": "表在 {place} 上",
             "{a} (1+{b}) before {c}": "{c} 在 {a}（1+{b}）之后 {x: 1}",
         }
     )
     assert known.match("The loss of net is wrong.") == "net 的损失不对。"
+    assert known.match("the result for a table on cpu") == "结果（表在 cpu 上）"
+    assert known.match("the result for [1]") == "输入为 [1] 时的结果"
     assert known.match("the result is wrong.") == "结果不对。"
     assert known.match("{c} (1+\\1) before x\ny") == "x\ny 在 {c}（1+\\1）之后 {x: 1}"
     assert known.match("It is wrong. Or not.") == "It is wrong. Or not."

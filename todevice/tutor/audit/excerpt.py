@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 from todevice.language import N_, _
 from todevice.simulator.lines import Line
 from todevice.tracing.recording import Lane, Modelled, Recording, Span, Traffic
+from todevice.tutor.pictures.charts import draw_timeline
 from todevice.tutor.pictures.drawing import Picture
-from todevice.tutor.pictures.trace import draw_timeline
 
 _SHOWN = 3
 _LAST = 7  # past the warm-up, and before a long recording merges its spans
