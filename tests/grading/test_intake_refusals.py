@@ -51,6 +51,8 @@ def test_other_encodings_read_the_same(tmp_path, encoding, repairs):
         (GOOD[: len(GOOD) // 2], "truncated", "01-toy"),
         (GOOD.replace(b"\n", b"\n<<<<<<< HEAD\n", 1), "merge conflict", "01-toy"),
         (GOOD.replace(b",", b"", 1), "invalid at line", "01-toy"),
+        (GOOD.rstrip()[:-1] + b",}", "invalid at line", "01-toy"),
+        (GOOD + b"}", "invalid at line", "01-toy"),
         (b"", "is empty", None),
         (b"\0" * 99, "is empty", None),
         (b"\n<!DOCTYPE html><html>", "web page", None),

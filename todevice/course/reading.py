@@ -32,6 +32,7 @@ MODULE_BYTES = 2**20  # of all the Python files beside a notebook
 LANGUAGE = "todevice_language"  # in the metadata of what was handed in as a translation
 
 STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)  # of JSON, and perhaps cut off
+_UNFINISHED = re.compile(r"[\\\w.+-]{0,8}")  # all that a cut leaves of a word, number or escape
 _UNICODE = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
 _ASCII_RUN = re.compile(rb"(?<=[ -~])[\t-\r\x1a\x1b -~]{8,}")
 _SIGNATURES = {
@@ -228,7 +229,7 @@ def _small_int(digits: str) -> int | None:
 def _fault(text: str, error: json.JSONDecodeError) -> str:
     if "\n<<<<<<< " in text:
         return "holds the markers of a Git merge conflict"
-    if error.msg.startswith("Unterminated") or error.pos >= len(text) - len("\\u000"):
+    if error.msg.startswith("Unterminated") or _UNFINISHED.fullmatch(text, error.pos):
         return "is cut off before its end (truncated)"
     return f"is damaged: its JSON is invalid at line {error.lineno}, column {error.colno}"
 
