@@ -87,6 +87,13 @@ def test_a_wrong_solution_fails_the_build_and_changes_nothing(built):
     assert (built.release.read_bytes(), built.solution.read_bytes()) == before
 
 
+def test_a_download_from_the_hub_leaves_no_progress_bar(lesson):
+    toy.edit(lesson.source, "demo", "from huggingface_hub.utils import tqdm\n\nlist(tqdm([1]))")
+    build.build(lesson)
+    (output,) = toy.cell(read_notebook(lesson.solution), "demo").outputs
+    assert output.data == {"text/plain": "[1]"}
+
+
 def test_outputs_that_must_not_be_published(lesson):
     widget = "display({'application/vnd.jupyter.widget-view+json': {}}, raw=True)"
     toy.edit(lesson.source, "demo", "os.getcwd()")

@@ -196,6 +196,7 @@ def _run(notebook: NotebookNode, folder: str) -> str | None:
     # The second variable picks this environment's `python3` kernel over one in the home folder.
     environment = os.environ | {"TODEVICE_BACKEND": "simulated", "JUPYTER_PREFER_ENV_PATH": "1"}
     environment["TODEVICE_LANG"] = "en"  # whatever its author reads
+    environment["HF_HUB_DISABLE_PROGRESS_BARS"] = "1"  # a first download would show a widget
     try:
         client.execute(cwd=folder, env=environment)
     except CellExecutionError as error:
