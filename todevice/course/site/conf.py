@@ -34,6 +34,7 @@ nb_render_error_lexer = "text"
 copybutton_selector = ".cell_input pre, section > div[class^=highlight-]:not(.failure) pre"
 
 html_theme = "furo"
+pygments_dark_style = "github-dark"
 html_theme_options = {"top_of_page_buttons": [], "announcement": _PLAN["words"]["notice"]}
 templates_path = ["templates"]
 html_static_path = ["templates/static"]

@@ -7,6 +7,7 @@ so the links between them need only another suffix.
 
 import io
 import json
+import re
 import shutil
 import zipfile
 from collections.abc import Iterator, Mapping
@@ -22,6 +23,7 @@ from todevice import language
 from todevice.course import bundle, cells, closing, files, layout
 from todevice.course.layout import CourseError, Lesson
 from todevice.course.site import words
+from todevice.course.translation import translating
 
 PLAN, PLAN_VARIABLE = "plan.json", "TODEVICE_SITE_PLAN"  # what conf.py needs to know
 SPOILER = "spoiler"  # a demonstration's tag: its output tells the truth about a prediction
@@ -31,19 +33,19 @@ _LOCALES = {"en": "en", "zh": "zh_CN"}
 def write(root: Path, source: Path, built: Path, folders: Mapping[str, str]) -> None:
     """Pages go in `source`, and downloads in `built`. `folders` says where each language is."""
     lessons = layout.select_lessons(root, appendices=True)
-    bundle.write(root, lessons, built / words.COURSE_ZIP)
+    bundle.write(root, lessons, built / words.COURSE_ZIP, language.current())
     english, openings = {}, {}  # by page
     for lesson in lessons:
         page = lesson.release.relative_to(root).as_posix()
         release, download = _hand_out(lesson, built)
         notebook = _lesson_page(lesson, release, download)
         files.write_notebook(notebook, source / page)
-        english[page] = _prose(files.read_notebook(lesson.release))
+        english[page] = _prose(release)
         openings[page] = notebook.cells[0].source
     manual = sorted(path.relative_to(root).as_posix() for path in root.glob("docs/*.md"))
     for page in manual:
         english[page] = (root / page).read_text("utf-8")
-        files.write_whole(english[page].encode(), source / page)
+        files.write_whole(_manual_page(english[page], page).encode(), source / page)
     shutil.copytree(root / "docs/images", built / "docs/images")
     files.write_whole(words.front_page(openings, manual).encode(), source / "index.md")
     locale = _LOCALES[language.current()]
@@ -64,7 +66,7 @@ def write(root: Path, source: Path, built: Path, folders: Mapping[str, str]) -> 
 
 
 def _hand_out(lesson: Lesson, built: Path) -> tuple[NotebookNode, str]:
-    """Put the lesson's download beside its page. Returns its notebook, and the download's name."""
+    """Put the lesson's download beside its page. Returns it in English, and its name."""
     with zipfile.ZipFile(built / words.COURSE_ZIP) as course:
         packed = course.read(f"{layout.RELEASE}/{lesson.name}{layout.PACKED}")
     with zipfile.ZipFile(io.BytesIO(packed)) as own:
@@ -84,7 +86,9 @@ def _lesson_page(lesson: Lesson, release: NotebookNode, download: str) -> Notebo
         if cells.is_check(cell) or closing.is_closing(cell):
             continue
         page.cells.append(cell)
-        if cells.is_answer(cell):
+        if cell.cell_type == "markdown":
+            cell.source = translating.markdown(cell.source, lesson.name, language.current())
+        elif cells.is_answer(cell):
             cell.metadata.tags = ["answer"]  # for the style sheet
         elif SPOILER in cells.tags(cell):
             page.cells.append(new_markdown_cell(words.withheld()))
@@ -106,6 +110,13 @@ def _shown(outputs: list[NotebookNode]) -> Iterator[NotebookNode]:
         if output.output_type == "error" and (note := output.traceback[2:]):
             del output.traceback[1:]
             yield new_output("display_data", {"text/plain": "\n".join(note)})
+
+
+def _manual_page(english: str, page: str) -> str:
+    """Without the translation's notice and anchors, which every page of the site gets anyway."""
+    text = translating.page(english, page, language.current())
+    notice = language.catalogue(translating.COMMON, language.current()).get(translating.NOTICE)
+    return re.sub(r'(?<=# )<a id="[^"]*"></a>', "", text.replace(notice, "", 1))
 
 
 def _prose(notebook: NotebookNode) -> str:

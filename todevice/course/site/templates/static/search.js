@@ -4,6 +4,7 @@
 
 const LONGEST_QUERY = 1000; // a server refuses a long address, but never sees what follows its #
 const LEAST_LIKENESS = 0.6;
+const MOST_CURES = 5;
 
 const pairs = (items) => items.slice(1).map((item, at) => [items[at], item]);
 
@@ -15,28 +16,31 @@ function splitQuery(query) {
   return words.concat((query.match(han) ?? []).flatMap(split));
 }
 
-// Each two neighbouring words. Sizes and indexes differ from run to run, so all numbers are one.
-function phrases(text) {
-  const words = text.toLowerCase().replace(/\d+/g, "0").match(/\w+/g) ?? [];
-  return new Set(pairs(words).map((pair) => pair.join(" ")));
-}
+// Sizes and indexes differ from run to run, so all numbers are one word.
+const wordsOf = (text) => text.toLowerCase().replace(/\b\d+\b/g, "0").match(/\w+/g) ?? [];
+const phrasesOf = (text) => new Set(pairs(wordsOf(text)).map((pair) => pair.join(" ")));
+const countShared = (these, those) => [...these].filter((each) => those.has(each)).length;
+const squeeze = (text) => text.toLowerCase().replace(/\s+/g, "");
 
-// Above 1 if the query holds the error word for word, and higher the longer that error is.
-function likeness(query, error) {
-  const plain = (text) => text.toLowerCase().replace(/\s+/g, "");
-  if (plain(query).includes(plain(error))) return 2 - 1 / error.length;
-  const [asked, known] = [phrases(query), phrases(error)];
-  const shared = [...known].filter((phrase) => asked.has(phrase)).length;
-  return shared / Math.max(2, Math.min(asked.size, known.size));
+// The errors that the query holds word for word, or else those that it is most like.
+function fitting(query, errors) {
+  const [words, phrases] = [new Set(wordsOf(query)), phrasesOf(query)];
+  const isExact = (error) => squeeze(query).includes(squeeze(error));
+  const isAlike = (error) => {
+    const own = phrasesOf(error);
+    const most = Math.max(2, Math.min(own.size, phrases.size));
+    return countShared(own, phrases) / most >= LEAST_LIKENESS;
+  };
+  const rank = (error) => countShared(new Set(wordsOf(error)), words);
+  const found = errors.filter(errors.some(isExact) ? isExact : isAlike);
+  return found.sort((a, b) => rank(b) - rank(a)).slice(0, MOST_CURES);
 }
 
 function showCures(section, query) {
-  const ranked = [...section.querySelectorAll(".cure")]
-    .map((cure) => ({ cure, score: likeness(query, cure.querySelector("code").textContent) }))
-    .filter(({ score }) => score >= LEAST_LIKENESS)
-    .sort((a, b) => b.score - a.score);
-  const exact = ranked.filter(({ score }) => score > 1);
-  for (const { cure } of (exact.length ? exact : ranked).slice(0, 5)) {
+  const all = [...section.querySelectorAll(".cure")];
+  const cures = new Map(all.map((cure) => [cure.querySelector("code").textContent, cure]));
+  for (const error of fitting(query, [...cures.keys()])) {
+    const cure = cures.get(error);
     section.hidden = cure.hidden = false;
     section.append(cure);
   }
