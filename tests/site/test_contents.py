@@ -8,7 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
+from todevice import language
 from todevice.course import cells, files, layout
+from todevice.course.site import words
 
 ROOT = Path(__file__).resolve().parents[2]
 LESSONS = layout.select_lessons(ROOT, appendices=True)
@@ -88,9 +90,24 @@ def test_the_whole_manual_is_there(site):
 
 def test_the_chinese_site_is_chinese_and_says_who_translated_it(site):
     page = page_of(site / "zh", LESSONS[2])
-    for words in ('lang="zh-CN"', "张量", "练习 1", "下一页", NOTICE):
-        assert words in page
-        assert words not in page_of(site, LESSONS[2])
+    for text in ('lang="zh-CN"', "张量", "练习 1", "下一页", "`on_cpu` 在 cpu 上", NOTICE):
+        assert text in page
+        assert text not in page_of(site, LESSONS[2])
     assert "显存" in (site / "zh/docs/troubleshooting.html").read_text("utf-8")
     download = site / "zh" / LESSONS[2].release.relative_to(ROOT)
     assert "张量" in str(json.loads(download.read_bytes()))
+
+
+def test_every_note_is_in_chinese_on_the_chinese_site():
+    outputs = [
+        output
+        for lesson in LESSONS
+        for cell in files.read_notebook(lesson.solution).cells
+        for output in cell.get("outputs", ())
+    ]
+    notes = [each.traceback[2:] for each in outputs if each.get("traceback", [])[2:]]
+    assert len(notes) > 30
+    for lines in notes:
+        with language.speaking("zh"):
+            prose = re.sub(r"`[^`]*`|^   .*", "", words.note(lines), flags=re.MULTILINE)
+        assert not re.search("[a-z]+ [a-z]+", prose), prose

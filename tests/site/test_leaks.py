@@ -25,6 +25,11 @@ REGION = re.compile(r"### BEGIN (SOLUTION|HIDDEN TESTS)\n(.*?)### END \1", re.DO
 DATA_URL = re.compile(r"data:[\w/+]+;base64,([\w+/=]+)")
 SHORTEST = 12  # characters, without spaces
 SHORTEST_LINE = 40  # a shorter line of code, on its own, is an idiom that anyone might write
+TAUGHT = (  # by the manual that every student gets, and so used in solutions too
+    "optimizer.load_state_dict(optimizer.state_dict())",
+    "with torch.autocast(device.type, dtype=torch.float16, enabled=on_cuda):",
+    'if device.type != "cpu": torch.accelerator.synchronize(device)',
+)
 
 
 def squeeze(text):
@@ -52,9 +57,16 @@ def texts(name, content):
 
 
 def among(wanted, text):
-    starts = {each[:SHORTEST] for each in wanted}
-    starts.intersection_update(text[at : at + SHORTEST] for at in range(len(text)))
-    return {each for each in wanted if each[:SHORTEST] in starts and each in text}
+    """Those that occur in the text, found in one pass over it."""
+    by_start = {}
+    for each in wanted:
+        by_start.setdefault(each[:SHORTEST], []).append(each)
+    return {
+        each
+        for at in range(len(text))
+        for each in by_start.get(text[at : at + SHORTEST], ())
+        if text.startswith(each, at)
+    }
 
 
 def leaks(folder, secrets):
@@ -96,7 +108,7 @@ def secrets():
     for lesson in LESSONS:
         for pair in Translations.read(LOCALE.glob(f"*/{lesson.name}.po")).entries.items():
             shown += pair
-    public = among(found, squeeze("".join(shown)))
+    public = among(found, squeeze("".join(shown))) | {*map(squeeze, TAUGHT)}
     return {text: of for text, of in found.items() if len(text) >= SHORTEST and text not in public}
 
 

@@ -19,15 +19,14 @@ def contents(folder):
 def course(tmp_path, monkeypatch):
     """A course of one lesson, whose pages have lost their links."""
     root = tmp_path / "course"
-    for name in ("source/01-devices", "notebooks/01-devices", "solutions/01-devices", "docs"):
+    for name in ("source/01-devices", "notebooks", "solutions/01-devices", "docs"):
         shutil.copytree(ROOT / name, root / name)
     for name in ("start.py", "pyproject.toml", "environment.yml", "LICENSE", "nbgrader_config.py"):
         shutil.copy(ROOT / name, root)
     for page in root.glob("docs/*.md"):
         page.write_text(f"# {page.stem}\n")
-    for path in ("todevice/__init__.py", "notebooks/02-moving-tensors/02-moving-tensors.ipynb"):
-        (root / path).parent.mkdir()
-        shutil.copy(ROOT / path, root / path)
+    (root / "todevice").mkdir()
+    (root / "todevice/__init__.py").touch()
     monkeypatch.chdir(root)
     return root
 

@@ -50,7 +50,7 @@ def search(page, start, text):
     page.driver.execute_cdp_cmd("Input.insertText", {"text": text})  # as a paste does
     box.send_keys(Keys.ENTER)
     page.until(lambda: "?q=" in page.driver.current_url, "the search")
-    page.find(".search-summary", " ")
+    page.until(lambda: page.find(".search-summary").get_property("textContent"), "the results")
 
 
 def test_a_pasted_error_finds_its_cure(page, address):

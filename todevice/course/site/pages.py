@@ -109,7 +109,7 @@ def _shown(outputs: list[NotebookNode]) -> Iterator[NotebookNode]:
         yield output
         if output.output_type == "error" and (note := output.traceback[2:]):
             del output.traceback[1:]
-            yield new_output("display_data", {"text/plain": "\n".join(note)})
+            yield new_output("display_data", {"text/plain": words.note(note)})
 
 
 def _manual_page(english: str, page: str) -> str:

@@ -1,10 +1,12 @@
 """The site's own text, in the current language: its front page, and what stands around a lesson."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 
 from todevice import language
 from todevice.language import _, pgettext
+from todevice.tutor.words import labelled
 
 COURSE_ZIP = "to-device.zip"
 LANGUAGE_NAMES = {"en": "English", "zh": "简体中文"}
@@ -122,6 +124,31 @@ def download(name: str) -> str:
 def withheld() -> str:
     text = _("This output would give the prediction away, so run the notebook to see it.")
     return f"{{.withheld}}\n{text}"
+
+
+def note(lines: Sequence[str]) -> str:
+    """An error's note, which a lesson stored as finished English."""
+    if language.current() == language.ENGLISH:
+        return "\n".join(lines)
+    title, *body = lines
+    code = [line for line in body if line.startswith("   ")]
+    prose = " ".join(line.strip() for line in body if line not in code)
+    facts, *advice = re.split("(Likely fix|Next step): ", prose)
+    said = _messages_in(facts)
+    if advice:
+        said.append(labelled(*("".join(_messages_in(part)) for part in advice)))
+    return "\n".join([*_messages_in(title), *(f"  {each}" for each in said), *code])
+
+
+def _messages_in(english: str) -> list[str]:
+    """Translated. A message may be several sentences, so split where least English is left."""
+    translate = language.catalogue("messages", language.current()).match
+    sentences = re.split(r"(?<=[.?]) ", english.strip()) if english else []
+    best: list[list[str]] = [[]]  # for each count of sentences
+    for end in range(1, len(sentences) + 1):
+        ways = [[*best[at], translate(" ".join(sentences[at:end]))] for at in reversed(range(end))]
+        best.append(min(ways, key=lambda way: len(re.findall("[A-Za-z]", "".join(way)))))
+    return best[-1]
 
 
 def around_pages() -> dict[str, str]:
