@@ -64,6 +64,8 @@ def test_each_lesson_has_its_outputs_its_exercises_and_its_download(site, folder
         assert page.count('class="cell_output') == len(demonstrations), lesson.name
         assert page.count("tag_answer") == sum(map(cells.is_answer, solved))
         assert page.count("<details>") >= sum(map(cells.is_hint, solved))
+        drawings = sum(cell.source.count("](data:image/svg") for cell in solved)
+        assert page.count('<img alt="') >= drawings
         assert "<details open" not in page
         assert 'class="next-page"' in page and 'class="prev-page"' in page
 
@@ -80,6 +82,12 @@ def test_each_lesson_has_its_outputs_its_exercises_and_its_download(site, folder
         assert not any(cell.get("outputs") for cell in given)
 
 
+def test_no_markdown_is_left_unrendered(site):
+    for path in site.rglob("*.html"):
+        prose = re.sub(r"<(pre|code)\b.*?</\1>", "", path.read_text("utf-8"), flags=re.DOTALL)
+        assert not re.findall(r"(?:\*\*\D|\]\(|\{\.\w).{0,30}", prose), path
+
+
 def test_an_error_has_its_note(site):
     assert "Likely fix: add `device=on_gpu.device`" in page_of(site, LESSONS[2])
 
@@ -90,7 +98,14 @@ def test_the_whole_manual_is_there(site):
 
 def test_the_chinese_site_is_chinese_and_says_who_translated_it(site):
     page = page_of(site / "zh", LESSONS[2])
-    for text in ('lang="zh-CN"', "张量", "练习 1", "下一页", "`on_cpu` 在 cpu 上", NOTICE):
+    for text in (
+        'lang="zh-CN" data-content_root',
+        "张量",
+        "练习 1",
+        "下一页",
+        "`on_cpu` 在 cpu 上",
+        NOTICE,
+    ):
         assert text in page
         assert text not in page_of(site, LESSONS[2])
     assert "显存" in (site / "zh/docs/troubleshooting.html").read_text("utf-8")

@@ -124,7 +124,8 @@ def test_every_hidden_test_and_every_answer_is_looked_for(secrets):
         if REGION.search(cell.source)
     }
     assert len(marked) > 250
-    assert marked - set(secrets.values()) == set()
+    # The cheat sheet teaches the two lines that this exercise asks for.
+    assert marked - set(secrets.values()) == {"15-apple-gpus wait_for"}
 
 
 def test_a_planted_leak_is_found_in_any_form(tmp_path, secrets):

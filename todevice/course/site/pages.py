@@ -5,6 +5,7 @@ the outputs of demonstrations come from solutions/. Pages keep their paths in th
 so the links between them need only another suffix.
 """
 
+import html
 import io
 import json
 import re
@@ -27,6 +28,7 @@ from todevice.course.translation import translating
 
 PLAN, PLAN_VARIABLE = "plan.json", "TODEVICE_SITE_PLAN"  # what conf.py needs to know
 SPOILER = "spoiler"  # a demonstration's tag: its output tells the truth about a prediction
+_DRAWING = re.compile(r"!\[([^\]]*)\]\((data:image/svg[^)]+)\)")
 _LOCALES = {"en": "en", "zh": "zh_CN"}
 
 
@@ -87,7 +89,8 @@ def _lesson_page(lesson: Lesson, release: NotebookNode, download: str) -> Notebo
             continue
         page.cells.append(cell)
         if cell.cell_type == "markdown":
-            cell.source = translating.markdown(cell.source, lesson.name, language.current())
+            text = translating.markdown(cell.source, lesson.name, language.current())
+            cell.source = _DRAWING.sub(_as_html, text)
         elif cells.is_answer(cell):
             cell.metadata.tags = ["answer"]  # for the style sheet
         elif SPOILER in cells.tags(cell):
@@ -101,6 +104,11 @@ def _lesson_page(lesson: Lesson, release: NotebookNode, download: str) -> Notebo
             cell.outputs = list(_shown(solved[cell.id].outputs))
     page.cells.insert(1, new_markdown_cell(words.download(download)))
     return page
+
+
+def _as_html(drawing: re.Match[str]) -> str:
+    """MyST's Markdown takes no SVG from a data URL."""
+    return f'<img alt="{html.escape(drawing[1])}" src="{drawing[2]}">'
 
 
 def _shown(outputs: list[NotebookNode]) -> Iterator[NotebookNode]:
