@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from docutils import nodes
+from docutils import nodes  # type: ignore[import-untyped]
 from markdown_it import MarkdownIt
 from sphinx.application import Sphinx
 from sphinx.search.en import SearchEnglish
