@@ -19,7 +19,7 @@ def contents(folder):
 def course(tmp_path, monkeypatch):
     """A course of one lesson, whose pages have lost their links."""
     root = tmp_path / "course"
-    for name in ("source/01-devices", "notebooks", "solutions/01-devices", "docs"):
+    for name in ("source/01-devices", "notebooks", "solutions", "docs"):
         shutil.copytree(ROOT / name, root / name)
     for name in ("start.py", "pyproject.toml", "environment.yml", "LICENSE", "nbgrader_config.py"):
         shutil.copy(ROOT / name, root)
