@@ -305,6 +305,12 @@ def work():
     torch.mps.synchronize()
 
 
+def test_a_race_s_cure_is_one_that_a_mac_has(mac):
+    early = torch.ones(3, device="mps").to("cpu", non_blocking=True)
+    with pytest.warns(todevice.RaceWarning, match=r"`torch\.mps\.synchronize\(\)`"):
+        early.sum()
+
+
 def test_pictures_and_traces_name_the_macs_gpu(mac):
     assert "mps:0" in str(todevice.where(torch.ones(1)))
     with todevice.trace() as t:

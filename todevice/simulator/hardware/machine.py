@@ -177,7 +177,7 @@ class Machine:
         self.falls_back = bool(re.match(r"\s*[-+]?0*[1-9]", os.environ.get(MPS_FALLBACK, "")))
         self.gpus: list[Gpu] = []  # filled when CUDA is initialized
         self.clock = Clock(card)
-        self.order = Order()
+        self.order = Order(self.kind.name)
         self.selection = _Selection()
         self.sync_debug_mode = 0
         self.default_type_is_cuda = False

@@ -33,6 +33,10 @@ class Race(NamedTuple):
     first: Line
     second: Line
     cure: str
+    device_type: str
+
+    def what_is_missing(self) -> str:
+        return _(self.cure, device_type=self.device_type)
 
     def describe(self, hidden_file: str | None = None) -> str:
         def quote(line: Line) -> str:
@@ -57,11 +61,13 @@ class Race(NamedTuple):
             problem=_(self.problem),
             first=quote(self.first),
             second=quote(self.second),
-            cure=_(self.cure),
+            cure=self.what_is_missing(),
         )
 
 
-_WAIT = N_("a wait between them, such as `torch.cuda.synchronize()`, or no `non_blocking=True`.")
+_WAIT = N_(
+    "a wait between them, such as `torch.{device_type}.synchronize()`, or no `non_blocking=True`."
+)
 _EARLY_DOWNLOAD = (
     N_("The CPU uses a tensor whose copy from the GPU may not have arrived yet."),
     _WAIT,
@@ -191,7 +197,8 @@ class Order:
 
     observers: ClassVar[list[Callable[[Race], None]]] = []  # told of each race on any machine
 
-    def __init__(self) -> None:
+    def __init__(self, device_type: str) -> None:
+        self._device_type = device_type
         # Until one of these is true, no race is possible and nothing is checked.
         self.has_side_streams = False
         self.shares_cpu_memory = False
@@ -266,7 +273,8 @@ class Order:
     def report(self, earlier: Access, wrote: bool, by_cpu: bool, site: Site = None) -> None:
         kind = _TWO_STREAMS if not by_cpu else _EARLY_DOWNLOAD if wrote else _EARLY_REUSE
         kind = _EARLY_RESULT if earlier[0].is_for_collectives else kind
-        race = Race(kind[0], line_at(earlier[2]), line_at(site or current_site()), kind[1])
+        first, second = line_at(earlier[2]), line_at(site or current_site())
+        race = Race(kind[0], first, second, kind[1], self._device_type)
         self.first_race = self.first_race or race
         for observer in self.observers:
             observer(race)

@@ -174,7 +174,7 @@ class Watcher:
             return
         here, other = (race.second, race.first) if race.second.number else (race.first, race.second)
         values: Any = {"number": other.number, "code": other.code, "problem": _(race.problem)}
-        values |= {"file": os.path.basename(other.file), "cure": _(race.cure)}
+        values |= {"file": os.path.basename(other.file), "cure": race.what_is_missing()}
         self._races.setdefault(here, source.finding("race", here, *_RACE, **values))
 
     def _new_parameter(self, /, *args: Any, **kwargs: Any) -> Any:
