@@ -102,7 +102,7 @@ def _contents(lessons: list[str], manual: Sequence[str]) -> dict[str, list[str]]
     students = take("students cheat-sheet troubleshooting install")
     own_code = take("your-code audit pytest")
     instructors = take("teaching instructors submissions results isolation")
-    contributors = take("contributing writing-lessons")
+    contributors = take("contributing writing-lessons translating")
     return {
         pgettext("site", "Lessons"): lessons,
         pgettext("site", "For students"): students,
