@@ -28,7 +28,6 @@ SHORTEST_LINE = 40  # a shorter line of code, on its own, is an idiom that anyon
 TAUGHT = (  # by the manual that every student gets, and so used in solutions too
     "optimizer.load_state_dict(optimizer.state_dict())",
     "with torch.autocast(device.type, dtype=torch.float16, enabled=on_cuda):",
-    'if device.type != "cpu": torch.accelerator.synchronize(device)',
 )
 
 
@@ -124,8 +123,7 @@ def test_every_hidden_test_and_every_answer_is_looked_for(secrets):
         if REGION.search(cell.source)
     }
     assert len(marked) > 250
-    # The cheat sheet teaches the two lines that this exercise asks for.
-    assert marked - set(secrets.values()) == {"15-apple-gpus wait_for"}
+    assert marked <= set(secrets.values())
 
 
 def test_a_planted_leak_is_found_in_any_form(tmp_path, secrets):
