@@ -187,3 +187,5 @@ print(json.dumps([opened(), opened("--lang", "en"), opened()]))
     (course / "try.py").write_text(script, encoding="utf-8")  # so it imports the zip's package
     said = subprocess.check_output([sys.executable, "try.py"], cwd=course)
     assert json.loads(said.splitlines()[-1]) == [[True, True], [False, False], [False, False]]
+    page = (tmp_path / "mine/docs/troubleshooting.md").read_text("utf-8")
+    assert '## <a id="races"></a>Races' in page and "\n# Fails\n" in page

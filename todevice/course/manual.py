@@ -15,6 +15,7 @@ PAGES = tuple(f"docs/{name}.md" for name in _NAMES.split())
 _LOCAL_LINK = re.compile(r"!?\[([^\[\]]+)\]\(([\w./-]+)(?:#[\w-]+)?\)")
 _LOCAL_PICTURE = re.compile(r'<img src="[\w./-]+"[^>]*>')  # docs/images/ is not handed out
 _CODE = re.compile(r"(```.*?```)", re.DOTALL)
+_HEADING = re.compile(rb"(?s:```.*?```)|^(##+ )(?!<a )([^\r\n]+)", re.MULTILINE)
 _STAMP = b"\n<!-- A copy that `todevice lab` keeps up to date, unless you edit it: "
 
 
@@ -43,6 +44,7 @@ def copy_into(root: Path, folder: Path, language: str = ENGLISH) -> None:
     lessons = [f"{name}/{name}.ipynb" for name in layout.notebook_names(folder)]
     for page in pages:
         content = translated(page, (root / page).read_bytes(), language)
+        content = _HEADING.sub(_with_anchor, content)
         content = content.replace(f"](../{layout.RELEASE}/".encode(), b"](../")
         content = _stamped(without_dead_links(page, content, {*pages, *lessons}))
         path = folder / page
@@ -50,6 +52,14 @@ def copy_into(root: Path, folder: Path, language: str = ENGLISH) -> None:
         is_ours = old == _stamped(old.rpartition(_STAMP)[0])
         if not path.exists() or (is_ours and old != content):
             files.write_whole(content, path)
+
+
+def _with_anchor(found: re.Match[bytes]) -> bytes:
+    """Links use GitHub's anchors, which are in lower case. JupyterLab's own are not."""
+    if not found[1]:
+        return found[0]
+    anchor = translating.anchor(found[2].decode("utf-8", "replace"))
+    return found[1] + f'<a id="{anchor}"></a>'.encode() + found[2]
 
 
 def _stamped(content: bytes) -> bytes:
