@@ -165,3 +165,23 @@ if __name__ == "__main__":
     written = json.loads(out.read_bytes())
     assert (written["steps"], written["failed"], written["lost_processes"]) == (4, False, 1)
     assert [(each["rule"], each["line"]) for each in written["findings"]] == [("wait-in-loop", 10)]
+
+
+def test_a_stopped_rank_is_not_blamed_for_leaving_its_group(tmp_path, capsys):
+    (script := tmp_path / "train.py").write_text(
+        """\
+import torch, torch.distributed as dist
+dist.init_process_group("nccl", store=dist.HashStore(), rank=0, world_size=1)
+model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(8, 8).cuda())
+optimizer = torch.optim.SGD(model.parameters())
+for step in range(1000):
+    model(torch.randn(8, device="cuda")).sum().backward()
+    optimizer.step()
+dist.destroy_process_group()
+""",
+        encoding="utf-8",
+    )
+    assert main(["audit", "--steps", "2", str(script)]) == 0
+    out, err = capsys.readouterr()
+    assert "stopped the program at step 2" in out
+    assert "destroy_process_group" not in err

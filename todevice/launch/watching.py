@@ -14,6 +14,8 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
 
+import torch.distributed as dist
+
 from todevice.simulator.patches import Original, Patches
 from todevice.tutor.audit.watcher import Watcher
 
@@ -41,6 +43,8 @@ class ProcessAudit:
             finally:
                 self._leave_report(failed=False)
                 self._is_watching = False
+                if self.watcher.has_stopped and dist.is_available() and dist.is_initialized():
+                    dist.destroy_process_group()  # or the program would be blamed for leaving it
 
     def _after_fork(self) -> None:
         if self._is_watching:
