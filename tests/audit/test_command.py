@@ -185,3 +185,11 @@ dist.destroy_process_group()
     out, err = capsys.readouterr()
     assert "stopped the program at step 2" in out
     assert "destroy_process_group" not in err
+
+
+def test_a_laptop_s_report_names_no_gpu(tmp_path, capsys):
+    (script := tmp_path / "train.py").write_text(
+        START.replace('"cuda"', '"cpu"') + "for step in range(6):\n    train()\n", encoding="utf-8"
+    )
+    assert main(["audit", "--gpus", "0", str(script)]) == 0
+    assert capsys.readouterr().out == "\nAudit from To Device\n\nNo findings.\n"

@@ -56,7 +56,7 @@ def worst_first(findings: Iterable[Finding]) -> list[Finding]:
 @dataclass
 class AuditReport:
     card: str
-    card_memory: int
+    card_memory: int  # 0 on a computer with no GPU
     peak_memory: int = 0  # on the fullest GPU
     steps: int = 0
     step_time: float | None = None  # modelled seconds; None with fewer than two steps
@@ -76,7 +76,9 @@ class AuditReport:
         return 2 if self.failed or self.lost_processes else 1 if self.findings else 0
 
     def opening(self) -> list[str]:
-        """The sentences that come before the findings."""
+        """The sentences that come before the findings. They are all about the GPU."""
+        if not self.card_memory:
+            return []
         lines = [
             _(
                 "Peak GPU memory: {peak} of the {card}'s {memory} ({share}).",

@@ -325,7 +325,7 @@ class Watcher:
         ]
         report = AuditReport(
             card=self._machine.card.name,
-            card_memory=self._machine.memory,
+            card_memory=self._machine.memory if self._machine.installed else 0,
             peak_memory=int(trace.peak_memory),
             steps=steps.count,
             step_time=spent.total() if loop else None,
