@@ -10,7 +10,10 @@ from todevice.course import files, layout
 from todevice.course.translation import translating
 from todevice.language import ENGLISH
 
-_NAMES = "audit cheat-sheet data install mac simulator students troubleshooting your-code"
+_NAMES = (
+    "audit cheat-sheet data distributed install mac pytest simulator students troubleshooting "
+    "your-code"
+)
 PAGES = tuple(f"docs/{name}.md" for name in _NAMES.split())
 _LOCAL_LINK = re.compile(r"!?\[([^\[\]]+)\]\(([\w./-]+)(?:#[\w-]+)?\)")
 _LOCAL_PICTURE = re.compile(r'<img src="[\w./-]+"[^>]*>')  # docs/images/ is not handed out
