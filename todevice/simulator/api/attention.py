@@ -124,11 +124,11 @@ def _on_gpu(
             "is_causal=True"
         )
     mask = attn_mask if attn_mask is None or attn_mask.dim() else attn_mask[None]
-    machine = running_machine()
-    rest = (mask, dropout_p, is_causal, enable_gqa, machine.card.capability)
+    options = (mask, dropout_p, is_causal, enable_gqa)
+    if (machine := running_machine()).kind is MPS:
+        return _on_mps(Attention(query, key, value, *options, machine.card.capability), scale)
+    rest = (*options, torch.cuda.get_device_capability())
     call = batched = Attention(query, key, value, *rest)
-    if machine.kind is MPS:
-        return _on_mps(call, scale)
     if query.dim() == key.dim() == value.dim() == 3:
         batched = Attention(query[None], key[None], value[None], *rest)
     backend = choose(batched)
