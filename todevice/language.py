@@ -59,7 +59,7 @@ def remembered(folder: Path) -> str:
     """The language that was chosen for `folder`, or for a folder above it."""
     for each in (folder.absolute(), *folder.absolute().parents):
         try:
-            return _known((each / CHOICE_FILE).read_text("utf-8-sig", errors="replace"))
+            return _known((each / CHOICE_FILE).read_text(encoding="utf-8-sig", errors="replace"))
         except OSError:
             continue
     return ENGLISH

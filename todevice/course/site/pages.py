@@ -46,7 +46,7 @@ def write(root: Path, source: Path, built: Path, folders: Mapping[str, str]) -> 
         openings[page] = notebook.cells[0].source
     manual = sorted(path.relative_to(root).as_posix() for path in root.glob("docs/*.md"))
     for page in manual:
-        english[page] = (root / page).read_text("utf-8")
+        english[page] = (root / page).read_text(encoding="utf-8")
         files.write_whole(_manual_page(english[page], page).encode(), source / page)
     shutil.copytree(root / "docs/images", built / "docs/images")
     files.write_whole(words.front_page(openings, manual).encode(), source / "index.md")

@@ -31,7 +31,7 @@ def write(root: Path, out: Path, languages: Sequence[str]) -> None:
                 pages.write(root, source, built, folders)
             _run_sphinx(source, built)
             shutil.move(built, new / folder)
-        (new / _RECORD).write_text("\n".join(_contents(new)), "utf-8")
+        (new / _RECORD).write_text("\n".join(_contents(new)), encoding="utf-8")
         _refuse_unfit(root, out)  # again, since the build took a while
         try:
             if out.exists():
@@ -50,7 +50,7 @@ def _refuse_unfit(root: Path, out: Path) -> None:
         return
     if not (out / _RECORD).is_file():
         raise CourseError(f"{out} exists and is not an earlier site. Choose another name.")
-    written = {*(out / _RECORD).read_text("utf-8").splitlines(), _RECORD}
+    written = {*(out / _RECORD).read_text(encoding="utf-8").splitlines(), _RECORD}
     for name in _contents(out):
         if name not in written and Path(name).name not in (".DS_Store", "Thumbs.db"):
             raise CourseError(

@@ -38,7 +38,7 @@ def wanted(root: Path, language: str) -> dict[Path, list[Original]]:
     for page, name in {README: "README.md", **{page: page for page in manual.PAGES}}.items():
         if (root / page).is_file():
             found[public / f"{page_catalogue(name)}.po"] = [
-                *_in_markdown((root / page).read_text("utf-8"))
+                *_in_markdown((root / page).read_text(encoding="utf-8"))
             ]
     return {path: entries for path, entries in found.items() if entries}
 
@@ -101,6 +101,6 @@ def _in_markdown(markdown: str) -> Iterator[Original]:
     for passage in passages.in_markdown(markdown):
         yield Original(passage.text, passage.role)
     for name in re.findall(r"drawings/([\w-]+\.svg)\)", markdown):
-        for label in passages.in_drawing((inlining.DRAWINGS / name).read_text("utf-8")):
+        for label in passages.in_drawing((inlining.DRAWINGS / name).read_text(encoding="utf-8")):
             role = "label in" if label.role == "text" else "description of"
             yield Original(label.text, f"{role} {name}", name)

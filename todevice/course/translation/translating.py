@@ -83,7 +83,7 @@ def secret_catalogue(root: Path, lesson: str, language: str) -> Translations:
 def _inlined(encoded: str, translations: Translations) -> str:
     """A notebook holds a drawing without its name, so that is found by the content."""
     for path in inlining.DRAWINGS.glob("*.svg"):
-        svg = path.read_text("utf-8")
+        svg = path.read_text(encoding="utf-8")
         if base64.b64encode(svg.encode()).decode() == encoded:
             return base64.b64encode(drawing(svg, path.name, translations).encode()).decode()
     return encoded
