@@ -87,15 +87,18 @@ def test_a_student_without_tensorflow_is_told_how_to_add_it(monkeypatch):
 
 
 @pytest.mark.skipif(os.name == "nt", reason="CI is a shell script")
-@pytest.mark.parametrize("statuses", [(0, 0, 0), (1, 0, 0), (0, 1, 0), (0, 0, 1)])
+@pytest.mark.parametrize(
+    "statuses", [(0, 0, 0, 0), (1, 0, 0, 0), (0, 1, 0, 0), (0, 0, 1, 0), (0, 0, 0, 1)]
+)
 def test_ci_runs_every_part_and_fails_if_any_does(tmp_path, statuses):
-    appendix, reference, tests = statuses
+    appendix, site, reference, tests = statuses
     ci = shutil.copytree(toy.ROOT / ".ci", tmp_path / ".ci")
     (ci / "tools").write_text("#!/bin/sh\n", encoding="utf-8")  # it would install a browser
-    for name, status in (("appendix", appendix), ("reference", reference)):
-        (ci / name).write_text(f"#!/bin/sh\necho {name}\nexit {status}", encoding="utf-8")
-    start = f"import sys\nif 'test' in sys.argv:\n    print('tests')\n    sys.exit({tests})"
+    for name, status in (("appendix", appendix), ("site", site), ("reference", reference)):
+        (ci / name).write_text(f"#!/bin/sh\necho ran {name}\nexit {status}", encoding="utf-8")
+    start = f"import sys\nif 'test' in sys.argv:\n    print('ran tests')\n    sys.exit({tests})"
     (tmp_path / "start.py").write_text(start, encoding="utf-8")
     result = subprocess.run([ci / "run"], capture_output=True, encoding="utf-8")
-    assert result.stdout.split() == ["appendix", "reference", "tests"]
+    ran = [line.split()[1] for line in result.stdout.splitlines() if line.startswith("ran ")]
+    assert ran == ["appendix", "site", "reference", "tests"]
     assert result.returncode == max(statuses)

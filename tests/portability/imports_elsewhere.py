@@ -37,9 +37,8 @@ def main():
     stems = [path.with_suffix("") for path in paths if path.stem != "__main__"]
     names = ["start", *(".".join(stem.parts).removesuffix(".__init__") for stem in stems)]
     # The optional libraries may not be installed, on any system.
-    names = sorted(
-        set(names) - {name for name in failures(names) if name.startswith("tests.libraries.")}
-    )
+    optional = ("tests.libraries.", "todevice.course.site.conf")  # only Sphinx can load the last
+    names = sorted(set(names) - {name for name in failures(names) if name.startswith(optional)})
     for name in [name for name in sys.modules if name.split(".")[0] in ("todevice", "tests")]:
         del sys.modules[name]
     del sys.modules["start"]

@@ -129,10 +129,13 @@ def test_nothing(request):
 def test_without_torch_only_what_asks_for_it_fails(tmp_path):
     tests = "import pytest\ndef test_plain(): pass\n@pytest.mark.simulate\ndef test_marked(): pass"
     (tmp_path / "test_it.py").write_text(tests, encoding="utf-8")
-    no_torch = "sys.modules['torch'] = None"
+    (hiding := tmp_path / "hiding").mkdir()
+    absent = "raise ModuleNotFoundError(\"No module named 'torch'\")"
+    (hiding / "torch.py").write_text(absent, encoding="utf-8")
+    no_torch = f"sys.path.insert(0, {str(hiding)!r})"
     run = Run(tmp_path, first=no_torch)
     assert run.passed == {"test_plain"}
-    assert "the simulator cannot start: import of torch" in run.others["test_marked"]
+    assert run.others["test_marked"].endswith("cannot start: No module named 'torch'")
     run = Run(tmp_path, "--simulate-gpus=1", first=no_torch)
     assert run.status == pytest.ExitCode.USAGE_ERROR
     assert run.printed.startswith("ERROR: --simulate-gpus: the simulator cannot start")
