@@ -61,6 +61,16 @@ class Page:
         self.find("#jp-MainMenu")
         self.until(lambda: not self.all("#jupyterlab-splash"), "the splash screen to go")
 
+    @contextmanager
+    def loading_with(self, script):
+        """Run a script in each page that is loaded meanwhile, ahead of the page's own."""
+        send = self.driver.execute_cdp_cmd
+        added = send("Page.addScriptToEvaluateOnNewDocument", {"source": script})
+        try:
+            yield
+        finally:
+            send("Page.removeScriptToEvaluateOnNewDocument", added)
+
     def until(self, condition, what):
         wait = WebDriverWait(self.driver, PATIENCE_S, 0.2, _NOT_YET)
         try:

@@ -115,6 +115,21 @@ def test_another_day_begins_where_the_student_stopped(page, lab, work):
         run_check(page, "roar", "Not passed: roar")
 
 
+def test_a_task_is_shown_rendered_though_jupyterlab_focuses_its_editor(page, lab, work):
+    """JupyterLab does so whenever it reaches the address's cell before that has been rendered."""
+    script = """new MutationObserver((_, observer) => {
+        const editors = [...document.querySelectorAll(".jp-MarkdownCell .cm-content")];
+        const editor = editors.find(each => each.textContent.includes("Repair roar"));
+        editor?.focus();
+        window.wasFocused = editor === document.activeElement;
+        if (wasFocused) observer.disconnect();
+    }).observe(document, {childList: true, subtree: true})"""
+    toy.edit(layout.notebook_path(work, "02-second"), "roar", "def roar(text): return 'half'")
+    with page.loading_with(script), lab():
+        page.until(lambda: page.driver.execute_script("return wasFocused"), "the editor's focus")
+        arrive_at(page, "Repair roar")
+
+
 def test_an_emptied_exercise_gets_its_starter_back(page, lab, work):
     path = layout.notebook_path(work, "01-first")
     toy.edit(path, "shout", "")

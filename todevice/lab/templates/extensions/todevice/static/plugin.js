@@ -13,18 +13,23 @@
     await panel.context.ready;
     const notebook = panel.content;
     const id = decodeURIComponent(fragment.slice(CELL.length));
-    const index = notebook.widgets?.findIndex((cell) => cell.model.id === id) ?? -1;
+    const index = notebook.widgets?.findIndex((each) => each.model.id === id) ?? -1;
     if (index < 0) return;
     notebook.activeCellIndex = index;
     notebook.deselectAll();
 
-    const { node } = notebook.widgets[index];
+    const cell = notebook.widgets[index];
     let ticks = 0; // since the cell appeared, which in a long lesson takes a while
     const hold = setInterval(() => {
       if (!notebook.isVisible || ticks > SETTLING_TICKS) {
         if (notebook.isDisposed || ticks) letGo();
-      } else if (node.offsetParent) {
-        node.scrollIntoView();
+      } else if (cell.node.offsetParent) {
+        // JupyterLab focuses the cell's editor, which opens Markdown that was yet to be rendered.
+        if (cell.rendered === false) {
+          notebook.mode = "command";
+          cell.rendered = true;
+        }
+        cell.node.scrollIntoView();
         ticks += 1;
       } else {
         notebook.scrollToItem(index, "start").catch(() => {});
