@@ -181,6 +181,7 @@ def test_the_install_without_jupyter_runs_scripts_and_registers_the_plugin(made,
     ]
     assert {"IPython", "nbformat", "matplotlib", "torchvision", "PIL"} <= set(absent)
     words = ["test_it.py", "-Werror::pytest.PytestWarning", *(f"-pno:{p.name}" for p in others)]
+    words.append("-rN")  # where CI is set, pytest's closing summary repeats each message whole
     write_all(made["wheel"], tmp_path / "site")
     test = b"import torch\ndef test_it():\n    torch.ones(2, device='cuda') + torch.ones(2)\n"
     write_all({"test_it.py": test, "script.py": test + b"test_it()"}, tmp_path)
