@@ -61,11 +61,12 @@ def test_a_lesson_that_is_not_given_is_not_taken_for_another(tmp_path, sources, 
 
 @pytest.mark.parametrize("name", NAMES)
 def test_work_is_told_from_a_fresh_copy(sources, name):
-    catalogue = Catalogue({name: sources[name]})
     blank, solved = (
         handins.stripped(read(each, name)) for each in (layout.RELEASE, layout.SOLUTIONS)
     )
-    assert catalogue.count_answers(blank, name) == 0 < catalogue.count_answers(solved, name)
+    for lesson in (sources[name], read(layout.RELEASE, name)):  # for `grade`, and for `progress`
+        catalogue = Catalogue({name: lesson})
+        assert catalogue.count_answers(blank, name) == 0 < catalogue.count_answers(solved, name)
 
 
 def test_the_appendix_is_passed_over(tmp_path, sources):

@@ -78,6 +78,8 @@ class Catalogue:
             return 0
         slots = self._slots[lesson]
         given = {code.plain(slot.released) for slot in slots}
+        if files.is_untouched(self.lessons[lesson]):  # a release, whose answers are its starters
+            given |= {code.plain(slot.cell.source) for slot in slots}
         typed = [c for c in template.handed_cells(notebook) if code.plain(c.text) not in given]
         names = {name for cell in typed for name in (cell.grade_id, *code.read(cell.text).binds)}
         answers = [slot for slot in slots if cells.is_answer(slot.cell)]
