@@ -42,6 +42,14 @@ def test_a_folder_that_is_no_site_is_refused(course, tmp_path, capsys):
     assert contents(tmp_path) == before
 
 
+def test_the_folder_that_it_is_run_in_is_not_replaced(course, capsys, monkeypatch):
+    (course / "site").mkdir()
+    monkeypatch.chdir(course / "site")
+    monkeypatch.setattr(publishing, "_run_sphinx", lambda source, built: None)
+    assert cli.main(["site", "--out", "."]) == 1
+    assert "from outside it" in capsys.readouterr().err and Path.cwd().is_dir()
+
+
 def test_an_earlier_site_is_replaced_only_by_a_whole_one(course, tmp_path, capsys, monkeypatch):
     out = tmp_path / "served/site"
     (course / "docs/old.md").write_text("# Old\n\n[Answers](../solutions)\n")

@@ -46,6 +46,8 @@ def _refuse_unfit(root: Path, out: Path) -> None:
     for name in _COURSE_FOLDERS:
         if out.is_relative_to((root / name).resolve()):
             raise CourseError(f"{name}/ is part of the course itself. Put the site somewhere else.")
+    if Path.cwd().resolve().is_relative_to(out) and not root.resolve().is_relative_to(out):
+        raise CourseError(f"A new site replaces the folder {out}, so run this from outside it.")
     if not out.exists() or (out.is_dir() and not any(out.iterdir())):
         return
     if not (out / _RECORD).is_file():
