@@ -5,14 +5,20 @@ catalogue, and does not import babel.
 """
 
 import ast
+import codecs
 import functools
 import os
 import re
+import sys
 import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from babel.messages import Catalog
 
 ENGLISH = "en"
 LANGUAGES = (ENGLISH, "zh")
@@ -23,6 +29,7 @@ PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _FULL_STOPS = ("。", "？", "！")  # noqa: RUF001
 _MOST_NESTED = 4  # templates, each in a placeholder of the one before
 _NOT_LESSONS = ("messages.", "manual-")
+_PO_LINE = re.compile(rb'|#.*|(msg(ctxt|id|id_plural|str|str\[\d+\]) +)?".*"')
 
 _spoken: ContextVar[str | None] = ContextVar("language", default=None)
 
@@ -82,6 +89,23 @@ def _remembered_at_start() -> str:
         return ENGLISH
 
 
+def read_catalogue(path: Path) -> "Catalog":
+    """Raises ValueError if it is damaged. Left alone, babel would drop what it cannot read."""
+    from babel.messages.pofile import PoFileError, read_po
+
+    content = path.read_bytes().removeprefix(codecs.BOM_UTF8)
+    lines = [line.strip() for line in content.splitlines()]
+    # Poedit and msgmerge note an entry's earlier English in these, which babel does not know.
+    lines = [b"" if line.startswith((b"#|", b"#~|")) else line for line in lines]
+    try:
+        for number, line in enumerate(lines, 1):
+            if not _PO_LINE.fullmatch(line):
+                raise ValueError(f'line {number} is not like `msgstr "text"`')
+        return read_po(lines, abort_invalid=True)
+    except (PoFileError, ValueError, LookupError) as error:
+        raise ValueError(f"{path} is not a .po file saved as UTF-8: {error}") from error
+
+
 class Translations:
     """Translations by their English. A plural's is under both of its English forms."""
 
@@ -90,13 +114,15 @@ class Translations:
 
     @classmethod
     def read(cls, paths: Iterable[Path]) -> "Translations":
-        """Fuzzy entries are left out, since their English has changed. So are missing files."""
+        """Fuzzy entries are left out, since their English has changed. So are missing files, and
+        damaged ones, which must not stop a lesson or a class's grading."""
         entries: dict[str, str] = {}
         for path in filter(Path.is_file, paths):
-            from babel.messages.pofile import read_po
-
-            with path.open("rb") as file:
-                messages = read_po(file)
+            try:
+                messages = read_catalogue(path)
+            except ValueError as error:
+                print(f"{error}. Its text stays in English.", file=sys.stderr)
+                continue
             for message in messages:
                 ids = [message.id] if isinstance(message.id, str) else message.id
                 text = message.string

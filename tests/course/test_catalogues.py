@@ -16,7 +16,7 @@ from todevice.course.recognising import Catalogue, Recognised
 from todevice.course.template import Template
 from todevice.course.translation import passages, translating
 from todevice.engine.rebuilding import rebuild
-from todevice.language import Translations, catalogue
+from todevice.language import Translations, catalogue, read_catalogue
 from todevice.tutor.checks import truths
 
 LESSONS = layout.select_lessons(ROOT, appendices=True)
@@ -43,6 +43,18 @@ def test_a_translation_keeps_code_links_placeholders_and_shape():
             if before != after:
                 faults.append(f"{path.name}: the shape of {english[:40]!r}")
     assert faults == []
+
+
+def test_each_catalogue_is_sound():
+    """Any other reader passes over a damaged one."""
+    assert all(len(read_catalogue(path)) for path in PATHS)
+
+
+def test_a_message_with_counts_in_it_is_all_chinese():
+    what = "rank 1's result, when the ranks get [4, 0] of [6, 1] rows right"
+    known = catalogue("16-distributed", "zh")
+    assert set(re.findall("[a-z]+", known.match(what))) == {"rank"}
+    assert known.match("the size of it") == "the size of it"
 
 
 def width(label):

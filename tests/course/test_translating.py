@@ -169,6 +169,72 @@ def test_changed_english_is_listed(lesson, capsys):
     assert language.Translations.read([path]).get("Double it!") == "Double it!"
 
 
+def test_an_update_keeps_a_mark_scheme_out_and_takes_no_percent_for_a_format(lesson):
+    scheme = "=== BEGIN MARK SCHEME ===\n\nTwo arrows.\n\n=== END MARK SCHEME ==="
+    source = toy.notebook()
+    source.cells.append(new_markdown_cell(f"Draw 5% of it.\n{scheme}\nBe brief.\n{scheme}"))
+    nbformat.write(source, lesson.source)
+    assert main(["translations", "--update"]) == 0
+    public = (lesson.root / f"todevice/locale/zh/{LESSON}.po").read_text("utf-8")
+    assert '"Draw 5% of it.\\n"\n"Be brief."' in public and "arrows" not in public
+    assert "python-format" not in public  # gettext and Poedit would reject its translation
+
+
+@pytest.mark.parametrize("slip", ["check.that(", "### BEGIN HIDDEN TESTS"])
+def test_a_lesson_that_is_half_written_is_named(lesson, capsys, slip):
+    toy.edit(lesson.source, "double_check", slip)
+    assert main(["translations"]) == 1
+    assert f"Run `todevice build {LESSON}`" in capsys.readouterr().err
+
+
+SAVED = 'msgid ""\nmsgstr "Language: zh_CN\\n"\n\nmsgid "Double it"\nmsgstr "加倍"\n'
+EARLIER = '\n#, fuzzy\n#~| msgid "Older"\n#~ msgid "Old"\n#~ msgstr "旧"\n'  # as msgmerge leaves it
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        SAVED.replace("\n", "\r\n").encode("utf-8-sig"),
+        SAVED.partition("\n\n")[2].encode("utf-8-sig"),
+        (SAVED + EARLIER).encode(),
+        SAVED.replace("Language: zh_CN", "Content-Type: text/plain; charset=GBK").encode("gbk"),
+    ],
+    ids=["notepad", "no header", "msgmerge", "gbk"],
+)
+def test_a_catalogue_is_read_as_editors_save_it(lesson, capsys, content):
+    path = lesson.root / f"todevice/locale/zh/{LESSON}.po"
+    files.write_whole(content, path)
+    with_task(lesson)
+    assert language.Translations.read([path]).entries == {"Double it": "加倍"}
+    assert capsys.readouterr() == ("", "")
+    assert main(["translations", "--update"]) == 0
+    assert language.Translations.read([path]).entries == {"Double it": "加倍"}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (SAVED.replace('倍"', "倍").encode(), "line 5"),
+        (SAVED.replace("加倍", "加\n倍").encode(), "line 5"),
+        (SAVED.replace('msgstr "加', 'msgtsr "加').encode(), "line 5"),
+        (f'{SAVED}=======\nmsgstr "翻倍"\n'.encode(), "line 6"),
+        (SAVED.encode("gbk"), "UTF-8"),
+        (SAVED.encode("utf-16"), "UTF-8"),
+        (SAVED.replace("Language: zh_CN", "PO-Revision-Date: today").encode(), "today"),
+    ],
+    ids=["quote", "line break", "keyword", "merge", "gbk", "utf-16", "date"],
+)
+def test_a_damaged_catalogue_is_named_and_left_alone(lesson, capsys, content, cause):
+    path = lesson.root / f"todevice/locale/zh/{LESSON}.po"
+    files.write_whole(content, path)
+    assert main(["translations", "--update"]) == 1
+    said = capsys.readouterr().err
+    assert str(path) in said and cause in said and path.read_bytes() == content
+    assert language.Translations.read([path]).entries == {}  # so a student sees English
+    said = capsys.readouterr()
+    assert str(path) in said.err and not said.out
+
+
 def test_a_chinese_zip_opens_in_chinese_and_goes_back(tmp_path):
     name, course = "05-resnet18", tmp_path / "course"
     bundle.write(toy.ROOT, [layout.Lesson(toy.ROOT, name)], tmp_path / "zh.zip", "zh")

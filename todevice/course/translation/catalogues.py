@@ -1,21 +1,23 @@
 """What each catalogue should hold, taken from the English lessons and pages."""
 
+import io
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from babel.messages import Catalog
-from babel.messages.pofile import read_po, write_po
+from babel.messages.pofile import write_po
 
 from todevice.course import cells, closing, files, inlining, layout, manual, predictions
-from todevice.course.layout import Lesson
+from todevice.course.layout import CourseError, Lesson
 from todevice.course.translation import passages, strings
 from todevice.course.translation.translating import COMMON, NOTICE, page_catalogue
-from todevice.language import package_messages
+from todevice.language import package_messages, read_catalogue
 
 PUBLIC = "todevice/locale"
 README = "todevice/course/templates/bundle-readme.md.in"
+_MARK_SCHEME = re.compile(r"^.*BEGIN MARK SCHEME(?s:.*?)(END MARK SCHEME.*\n?|\Z)", re.MULTILINE)
 
 
 class Original(NamedTuple):
@@ -34,7 +36,13 @@ def wanted(root: Path, language: str) -> dict[Path, list[Original]]:
         ]
     for lesson in layout.select_lessons(root, appendices=True):
         name = f"{lesson.name}.po"
-        found[public / name], found[secret / name] = _in_lesson(lesson)
+        try:
+            found[public / name], found[secret / name] = _in_lesson(lesson)
+        except (SyntaxError, cells.MarkerError) as error:
+            raise CourseError(
+                f"{lesson.source.relative_to(root)} has a mistake. "
+                f"Run `todevice build {lesson.name}` to see where."
+            ) from error
     for page, name in {README: "README.md", **{page: page for page in manual.PAGES}}.items():
         if (root / page).is_file():
             found[public / f"{page_catalogue(name)}.po"] = [
@@ -48,14 +56,17 @@ def refreshed(path: Path, entries: list[Original], language: str) -> Catalog:
     template = Catalog()
     for text, role, context in entries:
         if not template.get(text, context):
-            template.add(text, auto_comments=[role] if role else [], context=context).flags.clear()
+            template.add(text, auto_comments=[role] if role else [], context=context)
     unnamed = dict.fromkeys(("msgid_bugs_address", "last_translator", "language_team"), "none")
     catalogue = Catalog(language, project="todevice", header_comment="", fuzzy=False, **unnamed)
     if path.is_file():
-        with path.open("rb") as file:
-            catalogue = read_po(file)
+        try:
+            catalogue = read_catalogue(path)
+        except ValueError as error:
+            raise CourseError(f"{error}. Mend it and rerun.") from error
     catalogue.update(template, update_creation_date=False)
     for message in catalogue:
+        message.flags.discard("python-format")  # babel takes "5% of" for a format
         if message.fuzzy and not any(message.string or ""):
             message.flags.discard("fuzzy")
     return catalogue
@@ -70,13 +81,16 @@ def gaps(catalogue: Catalog) -> Iterator[tuple[str, str]]:
 
 
 def write(catalogue: Catalog, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
-        write_po(file, catalogue, width=0, ignore_obsolete=True)
+    """Without obsolete entries, whose text may since have moved into a hidden test."""
+    buffer = io.BytesIO()
+    write_po(buffer, catalogue, width=0, ignore_obsolete=True)
+    files.write_whole(buffer.getvalue(), path)
 
 
 def _in_lesson(lesson: Lesson) -> tuple[list[Original], list[Original]]:
     source = files.read_notebook(lesson.source)
+    for cell in source.cells:
+        cell.source = _MARK_SCHEME.sub("", cell.source)  # students get the public catalogue
     code = [cell for cell in source.cells if cell.cell_type == "code"]
     values = {text for c in code if cells.is_answer(c) for text in strings.literals(c.source)}
     checks = [cell for cell in code if cells.is_check(cell)]
