@@ -159,6 +159,19 @@ def test_a_right_program_never_warns(name):
     assert races(RIGHT[name]) == []
 
 
+def test_a_race_in_a_loop_is_shown_once_though_each_batch_has_a_new_shape():
+    def step(length):  # on so small a GPU, each new shape's result is first sized on meta tensors
+        return torch.ones(length, device="cuda").to("cpu", non_blocking=True).sum()
+
+    with todevice.simulate(memory="8MiB"), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("default")
+        filters = list(warnings.filters)
+        for length in range(1001, 1005):
+            step(length)
+        assert warnings.filters == filters
+    assert [each.category for each in caught] == [todevice.RaceWarning]
+
+
 def test_a_download_is_stale_until_the_wait():
     with todevice.simulate():
         x, buffer = torch.full((2,), 3.0, device="cuda"), torch.ones(2).pin_memory()

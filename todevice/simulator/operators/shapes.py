@@ -8,6 +8,8 @@ import functools
 import math
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import torch
@@ -83,13 +85,25 @@ def _as_kernels_give_it(operator: Operator, args: Args, result: Any) -> Any:
     )
 
 
+@contextmanager
+def _without_warnings() -> Iterator[None]:
+    """After `catch_warnings`, Python would show again each warning that it has shown once."""
+    filters: Any = warnings.filters
+    ignore_all = ("ignore", None, Warning, re.compile(""), 0)
+    filters.insert(0, ignore_all)
+    try:
+        yield
+    finally:
+        filters.remove(ignore_all)
+
+
 @functools.lru_cache(maxsize=4096)
 def _outlines(operator: Operator, frozen_args: Args, frozen_kwargs: Args, _: torch.dtype) -> Any:
     args, kwargs = tuple(_on_meta(frozen_args)), dict(_on_meta(frozen_kwargs))
     if operator.takes_device:
         kwargs["device"] = torch.device("meta")
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _without_warnings():
             # Our stand-ins for the fused kernels need values.
             if operator.name in KERNELS and "scaled_dot_product" not in operator.name:
                 result = KERNELS[operator.name](operator, args, kwargs)
