@@ -3,6 +3,7 @@
 import re
 import warnings
 
+import pytest
 import torch
 import torch.nn.functional as F
 
@@ -38,3 +39,29 @@ def test_no_kernel_of_cudas_runs_and_one_hot_does_not_wait():
     assert "native_batch_norm" in names
     assert not re.search("cudnn|mkldnn|flash|efficient", names)
     assert not trace.syncs
+
+
+@pytest.mark.parametrize(
+    "write", ["x[at] = 7", "x.scatter_(0, at, 7)", "x.index_add_(0, at, torch.ones_like(x[:2]))"]
+)
+def test_a_write_with_a_bad_index_spares_the_elements_that_it_did_not_name(write):
+    with todevice.simulate(mps=True):
+        x, at = torch.ones(3, device="mps"), torch.tensor([2, 5], device="mps")
+        exec(write, {"torch": torch, "x": x, "at": at})
+        with pytest.raises(torch.AcceleratorError, match="index 5 is out of bounds"):
+            torch.mps.synchronize()
+        assert x[:2].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("read", ["x[:0][at]", "x[:0].gather(0, at)", "x[0].index_select(0, at)"])
+def test_an_index_into_no_rows_fails_once_in_torchs_own_words(read):
+    def failure(device):
+        x, at = torch.ones(3, device=device), torch.tensor([2], device=device)
+        with pytest.raises((IndexError, RuntimeError)) as error:
+            eval(read, {"x": x, "at": at})
+        return error.type, str(error.value)
+
+    wanted = failure("cpu")
+    with todevice.simulate(mps=True):
+        assert failure("mps") == wanted
+        torch.mps.synchronize()

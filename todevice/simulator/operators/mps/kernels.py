@@ -104,7 +104,8 @@ def _look_up(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
     try:
         return wide_dtypes.run(operator, args, kwargs)
     except (IndexError, RuntimeError) as error:
-        if not device_asserts.is_bad_value(error):
+        has_rows = args[0].dim() and args[0].numel()  # or no index can stand in for the bad one
+        if not (has_rows and device_asserts.is_bad_value(error)):
             raise
         text = str(error)
     if not re.match(r"index -?\d+ is out of bounds for dimension \d", text):
@@ -117,6 +118,8 @@ def _look_up(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
         )
     machine = running_machine()
     machine.failed_assertion = machine.failed_assertion or text
+    if operator.written and not operator.outs:
+        return args[0]  # the GPU stays usable, so nothing may be written at a stand-in index
     return operator.run(*device_asserts.harmless(operator, args), **kwargs)
 
 
