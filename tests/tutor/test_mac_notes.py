@@ -1,6 +1,7 @@
 """Each mistake on a Mac as a script: what its note must say, and what it must not."""
 
 import pytest
+import torch
 
 from tests.conformance.suites.mac import FOLDER
 from tests.tutor.test_note_cases import net, verify
@@ -39,6 +40,12 @@ CASES = {
         ["`a` is a NumPy array of float64"],
     ),
     "float64 asked for": ("g.double()", ["This line asks for float64"], ["NumPy"]),
+    "Python's float": ("g.to(float)", ["This line asks for float64"], ["NumPy"]),
+    "float64 made float32 too late": (
+        "torch.from_numpy(np.ones(3)).to(device).float()",
+        ["`.float()` before the move"],
+        ["asks for"],
+    ),
     "float64 in a file": (
         "import io\nfile = io.BytesIO()\ntorch.save(c.double(), file)\nfile.seek(0)\n"
         "torch.load(file, map_location=device)",
@@ -48,6 +55,12 @@ CASES = {
     "complex128": ("g.to(torch.complex128)", ["torch.complex64"]),
     "integer input": ("nn.Linear(3, 3).to(device)(g.long())", ["`.float()` on the layer's input"]),
     "no kernel": ("g.mode()", ["`mode`", "`.cpu()`", "before `import torch`"]),
+    "no kernel for backward": (
+        "x = g[None, None].requires_grad_()\n"
+        "loss = F.interpolate(x, 2, mode='bilinear', antialias=True).sum()\nloss.backward()",
+        ["`_upsample_bilinear2d_aa_backward`", "step of the forward pass"],
+        ["this one step"],
+    ),
     "padding mask": (
         "layer = nn.TransformerEncoderLayer(2, 2, batch_first=True)\n"
         "model, x = nn.TransformerEncoder(layer, 1).to(device).eval(), g.T[None]\n"
@@ -72,6 +85,16 @@ CASES = {
 def test_note(name):
     with simulate(mps=True, memory="64MiB"):
         verify(*CASES[name], gpu="mps")
+
+
+@pytest.mark.parametrize("line", ["torch.ones(2, device=device)", "nn.Linear(2, 2).to(device)"])
+def test_float64_as_the_default_dtype(line):
+    script = f"torch.set_default_dtype(torch.float64)\n{line}"
+    try:
+        with simulate(mps=True):
+            verify(script, ["`torch.set_default_dtype`"], ["NumPy"], gpu="mps")
+    finally:
+        torch.set_default_dtype(torch.float32)
 
 
 @pytest.mark.parametrize("line", ["c.to('mps')", "torch.ones(2, device='mps')"])

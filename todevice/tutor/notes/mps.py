@@ -84,13 +84,19 @@ def no_float64(scene: Scene) -> Note:
             ),
             fix=_('load with `map_location="cpu"`, then move what you need.'),
         )
-    if not facts and re.search(r"\b(double|float64)\b|dtype=float\b", line):
+    if not facts and re.search(r"\b(double|float64)\b|[= (]float[,)]", line):
         return Note(
             cause=_(
                 "This line asks for float64, which is also called double. Apple's GPU has no "
                 "float64."
             ),
             fix=_("use float32. If you need the extra digits, take a `.cpu()` copy first."),
+        )
+    if torch.get_default_dtype() == torch.float64:
+        return Note(
+            facts,
+            _("PyTorch's default dtype has been set to float64, and Apple's GPU has no float64."),
+            _("set it to float32 with `torch.set_default_dtype`, before you make any tensor."),
         )
     return Note(
         facts,
@@ -150,6 +156,11 @@ def no_kernel(scene: Scene) -> Note | None:
         sentences(when, _("It makes the same copies, out of sight.")),
         _(_ON_THE_CPU),
     )
+    if any(frame.f_globals.get("__name__") == "torch.autograd" for frame in scene.below):
+        note.fix = _(
+            "find the step of the forward pass whose gradient needs this operator. Give that step "
+            "`.cpu()` tensors, and move its result back."
+        )
     if name == "_nested_tensor_from_mask_left_aligned":
         note.facts.append(_("`nn.TransformerEncoder` calls it in eval mode, given a padding mask."))
         note.fix = _("make the encoder with `enable_nested_tensor=False`.")
