@@ -1,5 +1,6 @@
 """Operators on the simulated Mac. tests/conformance/mac has what a real one can be asked too."""
 
+import itertools
 import re
 import warnings
 
@@ -65,3 +66,21 @@ def test_an_index_into_no_rows_fails_once_in_torchs_own_words(read):
     with todevice.simulate(mps=True):
         assert failure("mps") == wanted
         torch.mps.synchronize()
+
+
+@pytest.mark.filterwarnings("ignore:.* will fall back")
+@pytest.mark.parametrize("gpu", ["mps", "cuda"])
+def test_ctc_loss_takes_its_lengths_from_any_device(gpu, monkeypatch):
+    def loss_and_gradient(*devices):
+        scores = torch.linspace(0, 3, 40).view(5, 2, 4).to(devices[0]).requires_grad_()
+        given = zip(([[1, 2], [3, 0]], [5, 4], [2, 1]), devices[1:], strict=True)
+        loss = torch.nn.CTCLoss()(scores, *(torch.tensor(row, device=at) for row, at in given))
+        loss.backward()
+        assert loss.device == scores.grad.device == scores.device
+        return loss.cpu(), scores.grad.cpu()
+
+    wanted = loss_and_gradient(*["cpu"] * 4)
+    monkeypatch.setenv("PYTORCH_ENABLE_MPS_FALLBACK", "1")
+    with todevice.simulate(mps=gpu == "mps"):
+        for devices in itertools.product(("cpu", gpu), repeat=4):
+            torch.testing.assert_close(loss_and_gradient(*devices), wanted)

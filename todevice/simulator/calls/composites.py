@@ -23,6 +23,7 @@ from todevice.simulator.hardware.residence import (
     scalar_type_name,
 )
 from todevice.simulator.operators.placement import check_as_wrapper
+from todevice.simulator.operators.transfers import transfer
 
 # The first tensor is on {a}; tensor number {i} is the first that differs, and is on {b}.
 _MESSAGES: dict[tuple[Callable[..., Any], ...], str] = {
@@ -105,6 +106,27 @@ def _pack(call: Call, input: Tensor, lengths: Tensor, *_: Any) -> Any:
             f"{scalar_type_name(lengths)} tensor"
         )
     return call.proceed()
+
+
+@handles(F.ctc_loss, torch.ctc_loss)
+def _ctc_loss(
+    call: Call,
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Any,
+    target_lengths: Any,
+    *args: Any,
+    **kwargs: Any,
+) -> Tensor:
+    """C++ reads the lengths on the CPU, wherever they are. Under a mode it would leave them."""
+    lengths = input_lengths, target_lengths
+    are_counts = all(isinstance(each, Tensor) and not each.is_floating_point() for each in lengths)
+    if not are_counts or all(gpu_of(each) is gpu_of(log_probs) for each in lengths):
+        return call.proceed()
+    for each in filter(gpu_of, lengths):
+        transfer(each, None)
+    lists = [each.flatten().tolist() for each in lengths]
+    return call.function(log_probs, targets, *lists, *args, **kwargs)
 
 
 @handles(torch.tensor_split, Tensor.tensor_split)

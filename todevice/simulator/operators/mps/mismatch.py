@@ -99,10 +99,10 @@ def place_of_mixed(operator: Operator, bound: Kwargs) -> Place:
     name, tensors = operator.name, tensors_in(bound.values())
     gpu = next(filter(None, map(gpu_of, tensors)))
     check_as_linear(operator, bound)
-    if missing_kernel(operator):  # it is refused, or all its operands go to the CPU
-        return gpu
     if name in ON_EVERY_GPU:
         return RULES[name](operator, bound)
+    if missing_kernel(operator):  # it is refused, or all its operands go to the CPU
+        return gpu
     if name == "convolution":
         _refuse_convolution(bound)
     if name == "mm" and not operator.outs:
