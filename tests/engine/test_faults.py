@@ -1,11 +1,14 @@
 """One cell's trouble costs at most its own exercise."""
 
+import asyncio
 import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import nbformat
+import psutil
 import pytest
+import zmq
 
 from tests.course import toy
 from tests.engine.notebooks import (
@@ -19,6 +22,7 @@ from tests.engine.notebooks import (
     printed,
 )
 from todevice.engine import judging
+from todevice.engine.client import CellClient
 from todevice.engine.verdict import EngineError, Limits
 
 ALL_PASS = ["passed"] * 3
@@ -157,6 +161,26 @@ def test_closing_the_runner_gives_no_verdict(isolated):
             time.sleep(1.5)
         with pytest.raises(EngineError):
             job.result(timeout=30)
+
+
+def test_a_kernel_killed_between_two_cells_costs_nothing(runner, monkeypatch):
+    run_cell, killed = CellClient.run_cell, []
+
+    async def kill_first(client, source, *rest):
+        if source == RIGHT and not killed:
+            killed.append(kernel_of(client))
+            killed[0].kill()
+            while client.kc.shell_channel.socket.get(zmq.EVENTS) & zmq.POLLOUT:
+                await asyncio.sleep(0.01)  # until ZeroMQ knows that nobody listens
+        return await run_cell(client, source, *rest)
+
+    def kernel_of(client):
+        parent = psutil.Process(client._process.pid)
+        return [parent, *parent.children(recursive=True)][-1]
+
+    monkeypatch.setattr(CellClient, "run_cell", kill_first)
+    assert kinds(runner.run(notebook(RIGHT))) == ALL_PASS
+    assert killed
 
 
 def test_a_kernel_that_cannot_start_is_an_error_and_no_zero(isolated, monkeypatch):

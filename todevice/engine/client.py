@@ -104,6 +104,7 @@ async def connected(process: KernelProcess, limits: Limits) -> AsyncIterator["Ce
     context.setsockopt(zmq.MAXMSGSIZE, 6 * limits.cell_output_bytes + 2 * MIB)
     context.setsockopt(zmq.RCVHWM, 16)
     context.setsockopt(zmq.RECONNECT_IVL, -1)
+    context.setsockopt(zmq.SNDTIMEO, 0)  # or sending to a kernel that has gone would never end
     try:
         channels = AsyncKernelClient(context=context)
         channels.load_connection_info(process.connection)  # type: ignore[arg-type]
@@ -131,8 +132,8 @@ class CellClient(NotebookClient):
         for _attempt in range(START_SECONDS):
             if self._process.ending():
                 break
-            self._channels.kernel_info()
-            with suppress(Empty):
+            with suppress(Empty, zmq.Again):
+                self._channels.kernel_info()
                 await self._channels.get_shell_msg(timeout=1)
                 await self._channels.get_iopub_msg(timeout=0.02)  # lost until this has subscribed
                 return
@@ -167,7 +168,7 @@ class CellClient(NotebookClient):
         self, cell: NotebookNode, stopwatch: Stopwatch, seconds: float
     ) -> KernelLoss | None:
         deadline = stopwatch.start(self._process.pid) + seconds
-        task = asyncio.ensure_future(self.async_execute_cell(cell, len(self.nb.cells) - 1))
+        task = asyncio.ensure_future(self._await_reply(cell))
         while True:
             await asyncio.wait([task], timeout=TICK_SECONDS)
             stopwatch.tick(is_running=not task.done())
@@ -188,6 +189,12 @@ class CellClient(NotebookClient):
             task.cancel()
             await asyncio.gather(task, return_exceptions=True)
             return loss
+
+    async def _await_reply(self, cell: NotebookNode) -> None:
+        try:
+            await self.async_execute_cell(cell, len(self.nb.cells) - 1)
+        except zmq.Again:  # the kernel has hung up, so none will come; `_execute` learns why
+            await asyncio.Event().wait()
 
     def _keep_reply(self, execute_reply: dict[str, Any], **_: Any) -> None:
         self._reply = dict(execute_reply["content"])
