@@ -7,8 +7,10 @@ A job and its outcomes are files in a temporary folder. What a rank wrote is rea
 """
 
 import atexit
+import io
 import json
 import linecache
+import marshal
 import os
 import pickle
 import subprocess
@@ -18,6 +20,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from types import CodeType
 from typing import Any, Literal
 
 import cloudpickle
@@ -164,9 +167,19 @@ def _require_sense(function: object, size: int, env: Any, timeout: float) -> Non
         raise ValueError(f"timeout must be more than 0 seconds, not {timeout!r}")
 
 
+class _Pickler(cloudpickle.Pickler):
+    """Keeps code whole. cloudpickle drops its file's name, by which we show a rank's lines."""
+
+    def reducer_override(self, value: object) -> Any:
+        if isinstance(value, CodeType):
+            return marshal.loads, (marshal.dumps(value),)
+        return super().reducer_override(value)
+
+
 def _pickled(function: Callable[..., object], args: tuple[object, ...]) -> bytes:
+    buffer = io.BytesIO()
     try:
-        return cloudpickle.dumps((function, args))
+        _Pickler(buffer).dump((function, args))
     except (TypeError, pickle.PicklingError) as error:
         raise TypeError(
             _(
@@ -176,6 +189,7 @@ def _pickled(function: Callable[..., object], args: tuple[object, ...]) -> bytes
                 error=error,
             )
         ) from None
+    return buffer.getvalue()
 
 
 def _cells(check_file: str) -> dict[str, tuple[str, list[str]]]:
