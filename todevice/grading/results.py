@@ -37,7 +37,7 @@ _WHY_NO_MARKS = {
 }
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class ExerciseResult:
     name: str  # of the answer, and in brackets the part if it has several checks
     score: float
@@ -60,7 +60,7 @@ class ExerciseResult:
         return "unanswered" if self.is_blank else "manual"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class LessonResult:
     student: Student
     lesson: str  # empty for an unreadable file whose lesson is not known
