@@ -176,7 +176,7 @@ def test_autocast_follows_the_table_for_mps(mac):
     with pytest.warns(UserWarning, match="Disabling autocast"), torch.autocast("cuda"):
         assert layer(x).dtype == torch.float32
     with pytest.warns(UserWarning, match="CUDA is not available"):
-        assert not torch.amp.GradScaler().is_enabled()
+        assert not torch.amp.GradScaler("cuda").is_enabled()
 
 
 def test_the_gpu_has_a_generator_of_its_own(mac):

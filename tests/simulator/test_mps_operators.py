@@ -43,7 +43,11 @@ def test_no_kernel_of_cudas_runs_and_one_hot_does_not_wait():
 
 
 @pytest.mark.parametrize(
-    "write", ["x[at] = 7", "x.scatter_(0, at, 7)", "x.index_add_(0, at, torch.ones_like(x[:2]))"]
+    "write",
+    [
+        *("x[at] = 7", "x.scatter_(0, at, 7)", "x.index_fill_(0, at, 7)"),
+        *("x.index_add_(0, at, x[:2] + 1)", "x.index_copy_(0, at, x[:2] + 1)"),
+    ],
 )
 def test_a_write_with_a_bad_index_spares_the_elements_that_it_did_not_name(write):
     with todevice.simulate(mps=True):

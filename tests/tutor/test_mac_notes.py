@@ -6,9 +6,16 @@ import torch
 from tests.conformance.suites.mac import FOLDER
 from tests.tutor.test_note_cases import net, verify
 from todevice import simulate
+from todevice.simulator.operators.operator import backends_of, entry_of
 
 CHECKPOINT = FOLDER.parent / "recorded" / "cuda-checkpoint.pt"
 CONVOLUTION = "conv, x = nn.Conv2d(1, 1, 1).to(device), torch.ones({}, 1, 2, 2)\nconv(x)"
+# Each release has other operators with no kernel for their gradient.
+FORWARD_ONLY = "F.interpolate(x, 2, mode='bilinear', antialias=True)"
+ITS_BACKWARD = "_upsample_bilinear2d_aa_backward"
+if "MPS" in backends_of(entry_of(f"{ITS_BACKWARD}.grad_input")):
+    FORWARD_ONLY = "torch.segment_reduce(x.flatten(), 'sum', lengths=g.new_tensor([6]).long())"
+    ITS_BACKWARD = "_segment_reduce_backward"
 CASES = {
     "elementwise": ("g + c", ["`g` is on mps:0", "`c` is on cpu", "c = c.to(device)"]),
     "product": ("g @ c.T", ["`g` is on mps:0", "c = c.to(device)"]),
@@ -56,9 +63,8 @@ CASES = {
     "integer input": ("nn.Linear(3, 3).to(device)(g.long())", ["`.float()` on the layer's input"]),
     "no kernel": ("g.mode()", ["`mode`", "`.cpu()`", "before `import torch`"]),
     "no kernel for backward": (
-        "x = g[None, None].requires_grad_()\n"
-        "loss = F.interpolate(x, 2, mode='bilinear', antialias=True).sum()\nloss.backward()",
-        ["`_upsample_bilinear2d_aa_backward`", "step of the forward pass"],
+        f"x = g[None, None].requires_grad_()\nloss = {FORWARD_ONLY}.sum()\nloss.backward()",
+        [f"`{ITS_BACKWARD}`", "step of the forward pass"],
         ["this one step"],
     ),
     "padding mask": (

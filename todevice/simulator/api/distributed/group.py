@@ -221,7 +221,8 @@ class ProcessGroupNCCL(NcclBackend):
             receives = dict(enumerate(outputs[0]))
         return self._moving("gather", {opts.rootRank: inputs[0]}, receives, self._root("to", opts))
 
-    def gather_single(self, output: Tensor, input: Tensor, opts: Any) -> WorkNCCL:
+    def gather_single(self, output: Tensor, input: Tensor, opts: Any = None) -> WorkNCCL:
+        opts = opts or dist.GatherOptions()
         is_root = opts.rootRank == self.rank()
         return self.gather([self._pieces(output)] if is_root else [], [input.flatten()], opts)
 

@@ -124,7 +124,7 @@ def _look_up(operator: Operator, args: Args, kwargs: Kwargs) -> Any:
 
 
 _LOOK_UPS = """index index_put _index_put_impl embedding index_select index_add gather scatter
-    scatter_add scatter_reduce"""
+    scatter_add scatter_reduce index_fill index_copy"""
 MPS_KERNELS: dict[str, Kernel] = {
     **dict.fromkeys(BLAS_KERNELS, _matrix_product),
     "bincount": _bincount,
