@@ -9,6 +9,7 @@ from typing import Any
 from todevice.grading.copying import Comparison
 from todevice.grading.export.pages import clip, is_timed
 from todevice.grading.people import Student
+from todevice.grading.records import digest
 from todevice.grading.results import ExerciseResult, LessonResult
 from todevice.tutor.checks.result import CheckResult
 
@@ -50,7 +51,7 @@ class ExerciseScores:
         """Mistakes are the same if they differ only in the student's lines, or in fractions."""
         told = ("message", "looked_at", "seen", "wanted", "hint", "error")
         short: dict[str, Any] = {name: clip(getattr(check, name), _LONGEST_FIELD) for name in told}
-        mistake = _INCIDENTAL.sub("#", str((check.state, *short.values())))
+        mistake = digest(_INCIDENTAL.sub("#", str((check.state, *short.values()))).encode())
         if mistake not in self.mistakes and len(self.mistakes) == _MOST_MISTAKES:
             rarest = min(self.mistakes, key=self.mistakes.__getitem__)
             del self.mistakes[rarest], self.examples[rarest]
