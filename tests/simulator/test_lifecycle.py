@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import ModuleType
 
 import pytest
 import torch
@@ -176,8 +177,18 @@ def test_a_newer_torch_gets_one_warning_and_a_lost_name_costs_only_its_feature()
 
 
 def test_this_torch_has_every_name_that_is_replaced():
-    with simulate():
+    with simulate(mps=True), simulate():
         assert patches.missing == set()
+
+
+def test_a_name_that_an_outer_machine_took_away_is_not_missing(monkeypatch):
+    monkeypatch.setattr(patches, "missing", set())
+    module = ModuleType("module")
+    module.taken = 1
+    with patches.Patches() as changes:
+        changes.remove(module, "taken", "absent")
+        changes.set(module, taken=2, absent=3)
+    assert patches.missing == {"module.absent"}
 
 
 def test_the_real_visibility_is_known_inside_blocks(monkeypatch):

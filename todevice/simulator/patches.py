@@ -26,6 +26,7 @@ _RELEASE = TorchVersion(".".join(torch.__version__.split(".")[:2]))
 _ONLY_IN_CUDA_BUILDS = re.compile("_cuda_|_nccl_|_broadcast|_scatter|_gather")
 _IS_CPU_BUILD = torch.version.cuda is None
 missing: set[str] = set()
+_removed: set[str] = set()  # by us, as for a Mac, so torch does not lack them
 
 if _RELEASE < OLDEST:
     raise RuntimeError(
@@ -42,9 +43,13 @@ def warn_if_untried() -> None:
         warnings.warn(text + lost, stacklevel=1)
 
 
+def _full_name(owner: Any, name: str) -> str:
+    return f"{getattr(owner, '__name__', type(owner).__name__)}.{name}"
+
+
 def _has(owner: Any, name: str) -> bool:
     if not (hasattr(owner, name) or (_IS_CPU_BUILD and _ONLY_IN_CUDA_BUILDS.match(name))):
-        missing.add(f"{getattr(owner, '__name__', type(owner).__name__)}.{name}")
+        missing.update({_full_name(owner, name)} - _removed)
     return hasattr(owner, name)
 
 
@@ -74,6 +79,7 @@ class Patches(ExitStack):
         for name in vars(owner).keys() & names:
             self.callback(setattr, owner, name, vars(owner)[name])
             delattr(owner, name)
+            _removed.add(_full_name(owner, name))
 
     def wrap(self, owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
         """Send calls to `wrapper`, which is given the original before the caller's arguments."""
